@@ -1,0 +1,45 @@
+"""Every error that fagent raises on purpose."""
+
+from typing import Any
+
+
+class FagentError(Exception):
+    """The base of fagent's errors. One that leaves `run` carries the run so far as `.trace`."""
+
+    trace: Any = None
+
+
+class UsageError(FagentError, ValueError):
+    """The program asked for something that cannot be done."""
+
+
+class InvalidDecision(UsageError):
+    """A decision makes no sense in the state that it was given to."""
+
+
+class Unfinished(FagentError):
+    """The run has no answer."""
+
+
+class FormatError(FagentError, ValueError):
+    """Stored data cannot be read, or a value cannot be stored."""
+
+
+class ModelError(FagentError):
+    """A model could not be reached, or refused the request."""
+
+
+class ToolError(FagentError):
+    """Raised by a tool to tell the model what went wrong, in exactly these words."""
+
+
+class JournalError(FagentError):
+    """A journal could not be read or written."""
+
+
+class Conflict(JournalError):
+    """Another writer holds the run."""
+
+
+class MissingExtra(FagentError, ImportError):
+    """An optional package is not installed."""

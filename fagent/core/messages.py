@@ -1,0 +1,176 @@
+"""What a conversation is made of.
+
+Arguments, schemas and providers' own fields stay JSON text: that keeps their author's order, and
+nobody can change them afterwards.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from fagent.core.values import json_text, make, parse_json, require_text
+
+
+@dataclass(frozen=True, init=False)
+class Call:
+    """A request to run a tool.
+
+    >>> Call("weather", {"city": "北京"}).arguments
+    '{"city": "北京"}'
+    """
+
+    name: str
+    arguments: str
+    id: str = ""
+
+    def __init__(self, name: str, arguments: Mapping[str, Any] | str = "{}", id: str = "") -> None:
+        if not (isinstance(name, str) and isinstance(id, str)):
+            raise TypeError(f"A Call's name and id must be text, not {name!r} and {id!r}.")
+        text = arguments if isinstance(arguments, str) else json_text(arguments)
+        self.__dict__.update(name=name, arguments=text, id=id)
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """A parsed copy of the arguments. Raises `ValueError` unless they are a JSON object."""
+        parsed = parse_json(self.arguments)
+        if not isinstance(parsed, dict):
+            raise ValueError("the arguments are not a JSON object")
+        return parsed
+
+    @property
+    def readable(self) -> bool:
+        """Whether the arguments parse. A call that is not readable never runs."""
+        try:
+            return self.args is not None
+        except ValueError:
+            return False
+
+
+@dataclass(frozen=True)
+class Image:
+    """A picture: base64 `data` with its `media_type`, or a `url` for the provider to fetch."""
+
+    data: str = field(default="", repr=False)
+    media_type: str = ""
+    url: str = ""
+
+    def __post_init__(self) -> None:
+        require_text("Image", "data (see Image.from_bytes)", self.data)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, media_type: str) -> Self:
+        from base64 import b64encode
+
+        return cls(b64encode(content).decode(), media_type)
+
+    @classmethod
+    def from_url(cls, url: str) -> Self:
+        """An image from a web address or a base64 `data:` URL."""
+        head, marker, data = url.partition(";base64,")
+        inline = marker and head.startswith("data:")
+        return cls(data, head.removeprefix("data:")) if inline else cls(url=url)
+
+    def as_url(self) -> str:
+        return self.url or f"data:{self.media_type};base64,{self.data}"
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """Reasoning and signatures, as JSON text that goes back only to the provider that made it."""
+
+    provider: str
+    json: str
+
+
+@dataclass(frozen=True)
+class Message:
+    """One entry of the history. A `note` is a user message that fagent wrote, not a person."""
+
+    role: Literal["user", "assistant", "tool"]
+    content: str = ""
+    calls: tuple[Call, ...] = ()
+    call_id: str | None = None
+    name: str = ""  # of the tool, on a result
+    error: bool = False
+    images: tuple[Image, ...] = ()
+    opaque: Opaque | None = None
+    note: bool = False
+    # Its index in the state, so that a rewritten request can be stored as ranges with no search.
+    at: int = field(default=-1, compare=False, repr=False, metadata={"stored": False})
+
+    def __repr__(self) -> str:
+        shown = ("calls", "call_id", "error", "images", "note")
+        extras = "".join(f", {name}={v!r}" for name in shown if (v := getattr(self, name)))
+        return f"Message({self.role!r}, {self.content!r}{extras})"
+
+
+@dataclass(frozen=True, init=False)
+class ToolSpec:
+    """A tool as the model sees it. `parameters` is a JSON Schema, as text."""
+
+    name: str
+    description: str
+    parameters: str
+
+    def __init__(
+        self,
+        name: str,
+        description: str = "",
+        parameters: Mapping[str, Any] | str = '{"type": "object", "properties": {}}',
+    ) -> None:
+        text = parameters if isinstance(parameters, str) else json_text(parameters)
+        self.__dict__.update(name=name, description=description, parameters=text)
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        """A parsed copy of the parameters."""
+        schema: dict[str, Any] = parse_json(self.parameters)
+        return schema
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens and money. `input` includes `cached`, and `output` includes `reasoning`.
+
+    `cost` is in billionths of a US dollar. It is None when unknown, and so is any sum with it.
+
+    >>> (Usage(10, 2, cost=500) + Usage(5, 1, cost=250)).dollars
+    7.5e-07
+    """
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    reasoning: int = 0
+    cost: int | None = None
+
+    def __post_init__(self) -> None:
+        counts = (self.input, self.output, self.cached, self.reasoning, self.cost or 0)
+        if any(type(count) is not int for count in counts):
+            raise TypeError(f"Usage holds whole numbers, so that sums commute: got {self}.")
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output
+
+    @property
+    def dollars(self) -> float | None:
+        return None if self.cost is None else self.cost / 1e9
+
+    def __bool__(self) -> bool:
+        return bool(self.input or self.output or self.cached or self.reasoning or self.cost)
+
+    def __add__(self, other: "Usage") -> "Usage":
+        if not (self and other):
+            return other or self
+        return make(
+            Usage,
+            input=self.input + other.input,
+            output=self.output + other.output,
+            cached=self.cached + other.cached,
+            reasoning=self.reasoning + other.reasoning,
+            cost=None if self.cost is None or other.cost is None else self.cost + other.cost,
+        )
+
+
+NO_USAGE = Usage()

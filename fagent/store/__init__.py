@@ -1,0 +1,1 @@
+"""Stored runs: one encoding, for files and for databases."""

@@ -1,0 +1,229 @@
+"""Decisions as JSON. A field's type hint says how it is stored; defaults are left out.
+
+Nothing in the data names code: a decision's type is looked up among those that are registered.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import MISSING, fields, is_dataclass
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, NamedTuple, NoReturn, Union, get_args, get_origin, get_type_hints
+
+from fagent.core.decisions import Decision, Unknown
+from fagent.core.effects import Delta
+from fagent.core.errors import FormatError
+from fagent.core.state import State
+from fagent.core.step import DECISIONS, is_decision, stored_name
+from fagent.core.text import clip
+from fagent.core.values import Json, frozen, json_text, plain
+
+VERSION = 1
+
+
+class UnknownType(FormatError):
+    """A stored decision's type is not registered."""
+
+
+class Codec(NamedTuple):
+    encode: Callable[[Any], Any]
+    decode: Callable[[Any], Any]
+    stored: tuple[type, ...] = (object,)  # what the JSON looks like, to tell a union's cases apart
+    live: tuple[type, ...] = (object,)
+
+
+def to_json(event: Decision | Delta) -> dict[str, Any]:
+    """A decision or a `Delta` as JSON data.
+
+    >>> from fagent import Observe
+    >>> to_json(Observe("a", "4"))
+    {'type': 'Observe', 'call_id': 'a', 'content': '4'}
+    """
+    kind: Any = type(event)
+    if kind is Unknown:
+        return {"type": event.name, **json.loads(event.json)}  # type: ignore[union-attr]
+    if _is_ours(kind):
+        return {"type": kind.__name__, **codec(kind).encode(event)}
+    if stored_name(kind) not in DECISIONS or not is_decision(event):
+        raise FormatError(f"{kind.__name__} cannot be stored: register it with @step.register.")
+    return {"type": stored_name(kind), **_checked(event)}
+
+
+def _checked(decision: Decision) -> Any:
+    """A user's type may hold anything, so find out now whether it comes back."""
+    kind: Any = type(decision)
+    own = codec(kind)
+    try:
+        data = own.encode(decision)
+        if own.decode(json.loads(json.dumps(data, allow_nan=False))) == decision:
+            return data
+        why = "it would not come back equal"
+    except (ValueError, TypeError) as error:
+        why = clip(str(error), 200)
+    raise FormatError(
+        f"{clip(repr(decision))} cannot be stored: {why}. Give each of its fields a type that "
+        "JSON can hold."
+    )
+
+
+def from_json(data: Any) -> Decision | Delta:
+    """The inverse of `to_json`."""
+    if not isinstance(data, dict) or not isinstance(name := data.get("type"), str):
+        raise FormatError('it is not an object with a "type"')
+    kind = Delta if name == "Delta" else DECISIONS.get(name)
+    if kind is None:
+        raise UnknownType(
+            f"the decision type {clip(name)!r} is not registered; import the module that defines it"
+        )
+    body = data.copy()
+    del body["type"]
+    try:
+        return codec(kind).decode(body)
+    except FormatError:
+        raise
+    except (ValueError, TypeError, RecursionError) as error:
+        raise FormatError(f"it is not a valid {name}: {clip(str(error), 200)}") from None
+
+
+def leniently(data: Any) -> Decision:
+    """As `from_json`, but a decision of a type that is not registered stays, as `Unknown`."""
+    try:
+        return from_json(data)
+    except UnknownType:
+        return Unknown(data["type"], json_text({k: v for k, v in data.items() if k != "type"}))
+
+
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def to_bytes(data: Any, spaced: bool = True) -> bytes:
+    """One line of UTF-8. What an editor might take for the end of a line is escaped."""
+    text = json_text(data) if spaced else _compact(data)
+    if not text.isascii():
+        text = text.replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+        text = text.replace("\x85", "\\u0085")
+    return text.encode("utf-8", "backslashreplace")  # a lone surrogate becomes its JSON escape
+
+
+def _is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("fagent.")
+
+
+def _wrong(value: Any, expected: str) -> NoReturn:
+    raise ValueError(f"expected {expected}, found {clip(repr(value), 40)}")
+
+
+def _scalar(*kinds: type, among: tuple[Any, ...] = ()) -> Codec:
+    def check(value: Any) -> Any:
+        if not isinstance(value, kinds) or (among and value not in among):
+            _wrong(value, " or ".join(map(repr, among)) or kinds[0].__name__)
+        return value
+
+    return Codec(check, check, kinds, kinds)
+
+
+@cache
+def codec(hint: Any) -> Codec:
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint == Decision:
+        return Codec(to_json, from_json)
+    if hint == Json:
+        return Codec(lambda v: plain(frozen(v, "a value")), lambda v: frozen(v, "a value"))
+    if hint in (str, int, bool, NoneType):
+        return _scalar(hint)
+    if hint is float:
+        return _scalar(float, int)
+    if origin is Literal:
+        return _scalar(*map(type, arguments), among=arguments)
+    if hint is range:
+        return Codec(lambda r: [r.start, r.stop], lambda pair: range(*pair), (list,), (range,))
+    if origin in (Union, UnionType):
+        return _union([codec(case) for case in sorted(arguments, key=lambda a: a is not NoneType)])
+    if origin is tuple and arguments[-1] is not Ellipsis:
+        return _fixed([codec(argument) for argument in arguments])
+    if origin in (tuple, Sequence):
+        return _sequence(arguments[0])
+    if hint == State:
+        from fagent.store import snapshots
+
+        return Codec(snapshots.encode, snapshots.decode)
+    return _record(hint) if is_dataclass(hint) and _is_ours(hint) else _users(hint)  # type: ignore[arg-type]
+
+
+def _union(cases: list[Codec]) -> Codec:
+    def encode(value: Any) -> Any:
+        return next((c for c in cases if isinstance(value, c.live)), cases[-1]).encode(value)
+
+    def decode(data: Any) -> Any:
+        return next((c for c in cases if isinstance(data, c.stored)), cases[-1]).decode(data)
+
+    return Codec(encode, decode)
+
+
+def _fixed(parts: list[Codec]) -> Codec:
+    return Codec(
+        lambda value: [part.encode(item) for part, item in zip(parts, value, strict=True)],
+        lambda data: tuple(part.decode(item) for part, item in zip(parts, data, strict=True)),
+    )
+
+
+def _sequence(item: Any) -> Codec:
+    def decode(data: Any) -> tuple[Any, ...]:
+        return tuple(map(codec(item).decode, data)) if type(data) is list else _wrong(data, "list")
+
+    # The item's codec is looked up late, as a type may hold itself.
+    return Codec(lambda value: list(map(codec(item).encode, value)), decode, (list,), (tuple,))
+
+
+def _record(kind: Any) -> Codec:
+    hints = get_type_hints(kind, include_extras=True)
+    stored = [field for field in fields(kind) if field.metadata.get("stored", True)]
+    stored.sort(key=lambda field: field.kw_only is True)
+    parts = {f.name: codec(f.metadata.get("as", hints[f.name])) for f in stored}
+    writers = [(f.name, f.default, parts[f.name].encode) for f in stored]
+    readers = {name: part.decode for name, part in parts.items()}
+    required = {f.name for f in stored if f.default is MISSING}
+
+    def encode(value: Any) -> dict[str, Any]:
+        given, data = value.__dict__, {}
+        for name, default, write in writers:
+            item = given.get(name, default)
+            if item is not default and (default is MISSING or item != default):
+                data[name] = round(item, 6) if name == "seconds" else write(item)
+        return data
+
+    def decode(data: Any) -> Any:
+        if type(data) is not dict:
+            _wrong(data, f"an object for {kind.__name__}")
+        if not required <= data.keys() <= readers.keys():
+            odd = sorted(required - data.keys()) or sorted(data.keys() - readers.keys())
+            raise ValueError(f"{kind.__name__} has missing or unknown fields: {odd}")
+        value = object.__new__(kind)
+        for name, item in data.items():
+            value.__dict__[name] = readers[name](item)
+        return value
+
+    return Codec(encode, decode, (dict,), (kind,))
+
+
+def _users(kind: Any) -> Codec:
+    """A user's own type, by pydantic. Its fields lie under "value", clear of our own keys."""
+    from pydantic import PydanticUserError, TypeAdapter
+
+    try:
+        adapter = TypeAdapter(kind)
+    except PydanticUserError as error:
+        raise FormatError(
+            f"{kind.__name__} cannot be stored: {error.message.split('. ')[0]}. Make it a frozen "
+            "dataclass, with fields of types that JSON can hold."
+        ) from None
+
+    def encode(value: Any) -> Any:
+        return {"value": adapter.dump_python(value, mode="json", round_trip=True, fallback=plain)}
+
+    def decode(data: Any) -> Any:
+        if data.keys() != {"value"}:
+            _wrong(data, 'the fields under "value"')
+        return adapter.validate_json(json.dumps(data["value"]))
+
+    return Codec(encode, decode)

@@ -1,0 +1,76 @@
+"""Traces as files."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any, TypeVar, overload
+
+from fagent.core.decisions import Decision
+from fagent.core.errors import FormatError, UsageError
+from fagent.core.state import INITIAL, State
+from fagent.core.text import clip
+from fagent.store import lines
+from fagent.store.codec import codec, from_json, leniently, to_json
+from fagent.store.lines import PathLike
+from fagent.trace import Trace
+
+T = TypeVar("T")
+
+
+def save(trace: Trace[Any], path: PathLike) -> None:
+    """Write a trace as JSON Lines, atomically: a header, then a decision a line."""
+    if not isinstance(trace, Trace):
+        raise UsageError(f"save takes a Trace and then a path, not a {type(trace).__name__}.")
+    whole = trace.whole
+    header = lines.header("trace", lines=len(whole), **origin_of(whole))
+    if len(whole) > len(trace):
+        header["start"] = len(whole) - len(trace)
+    lines.write(path, chain([header], map(to_json, whole)))
+
+
+def origin_of(trace: Trace[Any]) -> dict[str, Any]:
+    first = trace.states[0]
+    return {} if first is INITIAL or first == INITIAL else {"state": codec(State).encode(first)}
+
+
+@overload
+def load(path: PathLike, output: None = None, *, strict: bool = True) -> Trace[str]: ...
+@overload
+def load(path: PathLike, output: type[T], *, strict: bool = True) -> Trace[T]: ...
+def load(path: PathLike, output: Any = None, *, strict: bool = True) -> Trace[Any]:
+    """Read a trace. It imports nothing and runs nothing but `step`.
+
+    With `strict=False`, decisions of types that are not registered are kept, to be looked at.
+    """
+    records = lines.read(path)
+    number, header = next(records, (1, dict[str, Any]()))
+    lines.check_header(path, number, header, "trace")
+    body = lines.counted(path, records, header.get("lines"), number)
+    trace = folded(path, (number, header), body, strict).typed(None if output is str else output)
+    start = header.get("start", 0)
+    if type(start) is not int or not 0 <= start <= len(trace):
+        raise lines.damaged(path, number, "its start is not a position in the trace")
+    return trace[start:]
+
+
+def folded(
+    place: PathLike, header: tuple[int, Any], body: Iterable[tuple[int, Any]], strict: bool
+) -> Trace[Any]:
+    """The trace of numbered records. An error names the one that could not be read or applied."""
+    number: int | None = header[0]
+
+    def decisions() -> Iterator[Decision]:
+        nonlocal number
+        number = None  # errors of reading name their own line
+        for at, record in body:
+            number = at
+            yield from_json(record) if strict else leniently(record)
+            number = None
+
+    try:
+        first = codec(State).decode(header[1]["state"]) if "state" in header[1] else INITIAL
+        return Trace(decisions(), first)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        if number is None:
+            raise
+        cause = error if isinstance(error, FormatError) else clip(str(error), 400)
+        raise lines.damaged(place, number, cause) from error

@@ -1,0 +1,107 @@
+"""JSON Lines on disk: atomic to write, and with errors that name the file and the line."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from fagent.core.errors import FormatError
+from fagent.core.text import clip
+from fagent.store.codec import VERSION, to_bytes
+
+PathLike: TypeAlias = str | os.PathLike[str]
+MAX_LINE = 256 * 2**20
+
+
+def damaged(path: PathLike, line: int, cause: object) -> FormatError:
+    return FormatError(f"{os.fspath(path)}, line {line}: {str(cause).rstrip('.')}.")
+
+
+def as_line(record: Any, spaced: bool = True) -> bytes:
+    line = to_bytes(record, spaced)
+    if len(line) > MAX_LINE:
+        raise FormatError(f"A decision of over {MAX_LINE >> 20} MB cannot be stored. Cut it down.")
+    return line
+
+
+def write(path: PathLike, records: Iterable[Any]) -> None:
+    """The file is the old one or the new one, whole, whatever happens in between."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise FormatError(f"{os.fspath(path)} is not a regular file. Name a file to write.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{secrets.token_hex(6)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            with suppress(FileNotFoundError):
+                shutil.copymode(target, draft)
+            for record in records:
+                file.write(as_line(record) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: PathLike) -> Iterator[tuple[int, Any]]:
+    """Each line that is not blank, parsed, with its number."""
+    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 2), ""), 1):
+            if len(line) > MAX_LINE + 1:
+                raise damaged(path, number, f"it is longer than the limit of {MAX_LINE >> 20} MB")
+            if line.strip():
+                try:
+                    yield number, parse(line)
+                except FormatError as error:
+                    raise damaged(path, number, error) from None
+
+
+def parse(text: str) -> Any:
+    """JSON from text that was decoded with `surrogateescape`."""
+    try:
+        if not text.isascii():
+            text.encode()
+        return json.loads(text)
+    except UnicodeEncodeError:
+        raise FormatError("it is not UTF-8; save the file as UTF-8") from None
+    except RecursionError:
+        raise FormatError("it is nested too deeply") from None
+    except json.JSONDecodeError as error:
+        if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+            raise FormatError("it is a merge conflict marker; keep one side of the file") from None
+        where = f"line {error.lineno}, " * (text.strip().count("\n") > 0) + f"column {error.colno}"
+        raise FormatError(f"it is cut short or is not JSON ({error.msg}: {where})") from None
+    except ValueError as error:
+        raise FormatError(clip(str(error))) from None
+
+
+def header(kind: str, **more: Any) -> dict[str, Any]:
+    return {"fagent": kind, "version": VERSION, **more}
+
+
+def check_header(path: PathLike, number: int, record: Any, kind: str) -> None:
+    found = record.get("fagent") if isinstance(record, dict) else None
+    if found != kind:
+        other = f"it is a fagent {clip(str(found))}" if found else "it has no fagent header"
+        raise damaged(path, number, f"this is not a {kind} file: {other}")
+    if record.get("version") != VERSION:
+        version = clip(repr(record.get("version")))
+        raise damaged(path, number, f"format {version} is newer than {VERSION}; upgrade fagent")
+
+
+def counted(
+    path: PathLike, records: Iterable[tuple[int, Any]], expected: Any, number: int
+) -> Iterator[tuple[int, Any]]:
+    """The records after a header. A file that was cut between two lines is noticed too."""
+    found = 0
+    for found, (number, record) in enumerate(records, 1):  # noqa: B007
+        yield number, record
+    if found != expected:
+        cause = "the file is cut short" if isinstance(expected, int) and found < expected else ""
+        counts = f"its header promises {clip(repr(expected))} lines after it, and there are {found}"
+        raise damaged(path, number, f"{cause or 'the file was changed'}: {counts}")

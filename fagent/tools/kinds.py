@@ -1,0 +1,159 @@
+"""Kinds of tool. Register `describe` and `invoke` for a type, and its instances are tools.
+
+A source of tools, such as an MCP server, registers `list_tools` in place of `describe`, and has a
+`name`. `invoke` and `list_tools` may be sync or async.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, singledispatch
+from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
+
+from fagent.core.decisions import Decision
+from fagent.core.errors import UsageError
+from fagent.core.messages import Call, Image, ToolSpec
+from fagent.core.state import State
+
+Deps = TypeVar("Deps")
+K = TypeVar("K")
+R = TypeVar("R", covariant=True)
+
+
+@dataclass(frozen=True, repr=False)
+class Context(Generic[Deps]):
+    """What a tool may know beyond its arguments. `key` is the same each time a call is retried."""
+
+    state: State
+    call: Call
+    deps: Deps
+    key: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """A tool's value, with decisions to apply and images to show."""
+
+    value: Any = ""
+    decisions: Sequence[Decision] = ()
+    images: Sequence[Image] = ()
+    error: bool = False
+
+
+@dataclass(frozen=True)
+class SubAgent:
+    """An agent as a tool: its state lives in its parent's, and its answer is the result."""
+
+    agent: Any
+    name: str
+    description: str = ""
+    max_depth: int = 5
+
+
+def is_async(function: Any) -> bool:
+    """Whether a call returns at once, and leaves its work to be awaited."""
+    return any(
+        inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
+        for candidate in (function, type(function).__call__)
+    )
+
+
+@singledispatch
+def describe(kind: Any) -> ToolSpec:
+    """The name, description and parameters that the model sees."""
+    raise UsageError(
+        f"{repr(kind)[:80]} is not a tool. Give a function, wrap an agent in patterns.as_tool, or "
+        f"register {type(kind).__name__} with fagent.tools.describe and fagent.tools.invoke."
+    )
+
+
+@singledispatch
+def invoke(kind: Any, context: Context[Any]) -> Any:
+    """Run `context.call`, and return any value or a `Result`."""
+    raise UsageError(
+        f"Register {type(kind).__name__} with fagent.tools.invoke, to say how it runs."
+    )
+
+
+@singledispatch
+def list_tools(source: Any) -> Any:
+    """The `ToolSpec`s that a source has now."""
+    raise UsageError(f"{type(source).__name__} is not registered with fagent.tools.list_tools.")
+
+
+@describe.register
+def _describe_agent(kind: SubAgent) -> ToolSpec:
+    task = {"type": "string", "description": "The whole task: it sees nothing else."}
+    schema = {"type": "object", "properties": {"task": task}, "required": ["task"]}
+    return ToolSpec(kind.name, kind.description, {**schema, "additionalProperties": False})
+
+
+class Options(TypedDict, total=False):
+    name: str
+    description: str
+    timeout: float | None
+    idempotent: bool
+    hidden: bool
+    max_chars: int
+    team: Sequence[Any]
+
+
+class _Returns(Protocol[R]):
+    def __call__(self, *args: Any, **kwargs: Any) -> R: ...
+
+
+@dataclass(frozen=True)
+class Tool(Generic[K]):
+    """A tool of any kind, with its options. It can still be called as the function it wraps."""
+
+    kind: K
+    name: str | None = None
+    description: str | None = None
+    timeout: float | None = None  # seconds
+    idempotent: bool = False  # safe to run again when its outcome is unknown
+    hidden: bool = False  # withheld until an `Offer` adds it
+    max_chars: int = 50_000  # a longer result is cut
+    team: Sequence[Any] = ()  # agents that it may hand off to
+
+    def __post_init__(self) -> None:
+        if self.max_chars < 1 or (self.timeout is not None and self.timeout <= 0):
+            raise UsageError("A tool's timeout and max_chars must be above zero.")
+
+    def __call__(self: "Tool[_Returns[R]]", *args: Any, **kwargs: Any) -> R:
+        return self.kind(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Tool[Any]":
+        bind = getattr(self.kind, "__get__", None)
+        return self if bind is None else replace(self, kind=bind(instance, owner))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        # As a decorator it took its function's name, so pickle cannot find the function by name.
+        import pkgutil
+
+        place = f"{getattr(self.kind, '__module__', '')}:{getattr(self.kind, '__qualname__', '')}"
+        try:
+            named = pkgutil.resolve_name(place)
+        except (ImportError, AttributeError, ValueError):
+            named = None
+        if isinstance(named, Tool) and named.kind is self.kind:
+            return _found_at, (place,), {k: v for k, v in vars(self).items() if k != "kind"}
+        return super().__reduce_ex__(protocol)
+
+
+def _found_at(place: str) -> Tool[Any]:
+    import pkgutil
+
+    return Tool(pkgutil.resolve_name(place).kind)
+
+
+@overload
+def tool(kind: Tool[K], /, **options: Unpack[Options]) -> Tool[K]: ...
+@overload
+def tool(kind: K, /, **options: Unpack[Options]) -> Tool[K]: ...
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[K], Tool[K]]: ...
+def tool(kind: Any = None, /, **options: Unpack[Options]) -> Any:
+    """Give a tool options: `@tool(timeout=5)`, or `tool(function, name="other")`."""
+    if kind is None:
+        return partial(tool, **options)
+    return replace(kind, **options) if isinstance(kind, Tool) else Tool(kind, **options)

@@ -1,0 +1,241 @@
+"""`Trace`: a run as a value."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Generic, Self, overload
+
+from fagent.core.decisions import Child, Decision
+from fagent.core.errors import FormatError, Unfinished, UsageError
+from fagent.core.messages import Usage
+from fagent.core.state import EMPTY, INITIAL, State, held
+from fagent.core.step import fold, scan, step
+from fagent.core.text import clip
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    T = TypeVar("T", default=str)
+else:
+    from typing import TypeVar
+
+    T = TypeVar("T")
+
+_STRIDE = 32  # decisions between snapshots: any state is at most this many steps away
+
+
+class Trace(Generic[T]):
+    """The decisions of a run, and every state that they lead through. Immutable.
+
+    >>> from fagent import Ask, Finish
+    >>> trace = Trace([Ask("2 + 2?"), Finish("4")])
+    >>> trace.answer, [state["status"] for state in trace.states]
+    ('4', ['idle', 'thinking', 'done'])
+    """
+
+    state: State
+    output: Any  # the answer's type, or None for text
+    # A slice shares `_log` and `_snapshots` with its whole, and looks through `_start:_stop`.
+    _log: Any
+    _snapshots: Any
+    _start: int
+    _stop: int
+
+    def __init__(
+        self, decisions: Iterable[Decision] = (), state: State = INITIAL, output: Any = None
+    ) -> None:
+        log, snapshots = [], [state]
+        for decision in decisions:
+            state = step(state, decision)
+            log.append(decision)
+            if len(log) % _STRIDE == 0:
+                snapshots.append(state)
+        self.__dict__.update(
+            state=state,
+            output=output,
+            _log=EMPTY.extend(log),
+            _snapshots=EMPTY.extend(snapshots),
+            _start=0,
+            _stop=len(log),
+        )
+
+    def _with(self, **changes: Any) -> Self:
+        trace = object.__new__(type(self))
+        trace.__dict__.update(self.__dict__, **changes)
+        trace.__dict__.pop("decisions", None)
+        return trace
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError("A Trace never changes: .then(decision) gives a longer one.")
+
+    def then(self, decision: Decision) -> Self:
+        """This trace and one more decision."""
+        state, stop = step(self.state, decision), self._stop + 1
+        log, snapshots = self._log, self._snapshots
+        if len(log) != self._stop:
+            log, snapshots = log[: self._stop], snapshots[: self._stop // _STRIDE + 1]
+        if stop % _STRIDE == 0:
+            snapshots = snapshots.append(state)
+        return self._with(state=state, _log=log.append(decision), _snapshots=snapshots, _stop=stop)
+
+    def edit(self, index: int, decision: Decision) -> Self:
+        """The trace with another decision at `index`, and nothing after it: a what-if."""
+        return self[: self._position(index, len(self))].then(decision)
+
+    def typed(self, output: Any) -> "Trace[Any]":
+        """The same trace, whose `answer` is parsed as `output`."""
+        return self if output is self.output else self._with(output=output)
+
+    def child(self, call_id: str) -> "Trace[str]":
+        """The trace of the sub-agent that worked on a call."""
+        outer, _, inner = call_id.partition("/")
+        own = [d.decision for d in self.whole if type(d) is Child and d.call_id == outer]
+        if not own:
+            raise UsageError(f"No sub-agent worked on a call with the id {outer!r}.")
+        trace: Trace[str] = Trace(own)
+        return trace.child(inner) if inner else trace
+
+    @cached_property
+    def decisions(self) -> tuple[Decision, ...]:
+        return tuple(self)
+
+    @property
+    def states(self) -> "States":
+        """One more than the decisions: `states[k]` is the state after `k` of them. Lazy."""
+        return States(self, range(len(self) + 1))
+
+    @property
+    def whole(self) -> Self:
+        """For a slice, the trace with the decisions before it put back."""
+        return self._with(_start=0) if self._start else self
+
+    @property
+    def status(self) -> str:
+        return str(self.state["status"])
+
+    @property
+    def usage(self) -> Usage:
+        usage: Usage = self.state["usage"]
+        return usage
+
+    @property
+    def answer(self) -> T:
+        """The final answer. Raises `Unfinished` unless the run is done."""
+        text = self.state["answer"]
+        if self.status != "done":
+            error = Unfinished(f"The run has no answer: it is {self._standing()}.")
+            error.trace = self
+            raise error
+        if self.output is None:
+            return text  # type: ignore[no-any-return]
+        from fagent.tools.schemas import output_of
+
+        try:
+            return output_of(self.output).parse(text)  # type: ignore[no-any-return]
+        except ValueError as error:
+            raise FormatError(f"The answer is not a valid {self.output!r}: {error}") from None
+
+    def _standing(self) -> str:
+        if self.status == "waiting":
+            calls = ", ".join(f"{call.name} ({call.id}: {why})" for call, why in held(self.state))
+            return f"waiting for Approve or Deny of {clip(calls, 300)}"
+        reason = self.state["reason"]
+        return f"{self.status} ({clip(reason, 300)})" if reason else self.status
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A flat dict for each decision, ready for `pandas.DataFrame` or `polars.DataFrame`."""
+        from fagent.render import rows
+
+        return rows(self)
+
+    def _state_at(self, position: int) -> State:
+        if position == self._stop:
+            return self.state
+        nearest = position // _STRIDE
+        decisions = map(self._log.__getitem__, range(nearest * _STRIDE, position))
+        return fold(self._snapshots[nearest], decisions)
+
+    @staticmethod
+    def _position(index: int, length: int) -> int:
+        if not -length <= index < length:
+            raise IndexError(f"{index} is out of range: there are {length}.")
+        return index % length
+
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    @overload
+    def __getitem__(self, index: int) -> Decision: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if not isinstance(index, slice):
+            return self._log[self._start + self._position(index, len(self))]
+        span = range(self._start, self._stop)[index]
+        if span.step != 1:
+            raise UsageError("A slice of a trace cannot skip decisions: slice .decisions instead.")
+        stop = max(span.start, span.stop)
+        return self._with(state=self._state_at(stop), _start=span.start, _stop=stop)
+
+    def __len__(self) -> int:
+        return self._stop - self._start
+
+    def __iter__(self) -> Iterator[Decision]:
+        if len(self) * 8 < len(self._log):  # the vector's own iterator copies all of it first
+            return map(self._log.__getitem__, range(self._start, self._stop))
+        return islice(self._log, self._start, self._stop)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Trace):
+            return NotImplemented
+        return self.decisions == other.decisions and self.states[0] == other.states[0]
+
+    def __hash__(self) -> int:
+        return hash((len(self), self.status, self.state["answer"]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        whole = self.whole
+        return _rebuilt, (whole.decisions, whole.states[0], self.output, self._start)
+
+    def __repr__(self) -> str:
+        answer = f": {clip(self.state['answer'], 60)!r}" if self.status == "done" else ""
+        tokens = f", {self.usage.tokens:,} tokens" if self.usage else ""
+        return f"<Trace of {len(self):,} decisions{tokens}, {clip(self._standing(), 120)}{answer}>"
+
+    def _repr_html_(self) -> str:
+        from fagent.render import trace_html
+
+        return trace_html(self)
+
+
+def _rebuilt(decisions: Sequence[Decision], first: State, output: Any, start: int) -> Trace[Any]:
+    trace: Trace[Any] = Trace(decisions, first, output)
+    return trace[start:]
+
+
+class States(Sequence[State]):
+    """A trace's states, computed when they are asked for."""
+
+    def __init__(self, trace: Trace[Any], indices: range) -> None:
+        self._trace, self._indices = trace, indices
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @overload
+    def __getitem__(self, index: int) -> State: ...
+    @overload
+    def __getitem__(self, index: slice) -> "States": ...
+    def __getitem__(self, index: int | slice) -> Any:
+        if isinstance(index, slice):
+            return States(self._trace, self._indices[index])
+        position = self._indices[Trace._position(index, len(self))]
+        return self._trace._state_at(self._trace._start + position)
+
+    def __iter__(self) -> Iterator[State]:
+        if self._indices.step != 1 or not self._indices:
+            return (self[index] for index in range(len(self)))
+        return scan(self[0], self._trace[self._indices[0] : self._indices[-1]])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} states>"
