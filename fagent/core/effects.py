@@ -109,7 +109,7 @@ def branches(state: State) -> Sequence[Effect]:
 
 
 def through(rule: Rule, state: State, outcome: Effect | Decision) -> Effect | Decision:
-    """Apply a rule to what an earlier rule returned: a decision stands, and `Then` stays outside."""
+    """Apply a rule to what an earlier rule returned: a decision stands, `Then` stays outside."""
     if type(outcome) is Then:
         return Then(through(rule, state, outcome.effect), outcome.function)
     return outcome if is_decision(outcome) else rule(state, outcome)

@@ -1,6 +1,14 @@
 """Models: callables from `Think` to a decision."""
 
+from typing import TYPE_CHECKING
+
+from fagent.core.extras import later
 from fagent.models.base import Model, name_of, scripted
 from fagent.models.connect import connect
 
-__all__ = ["Model", "connect", "name_of", "scripted"]
+if TYPE_CHECKING:
+    from fagent.models.text import text_protocol
+else:
+    __getattr__ = later(__name__, {"text_protocol": "text"})
+
+__all__ = ["Model", "connect", "name_of", "scripted", "text_protocol"]

@@ -7,18 +7,38 @@ from fagent.tools.kinds import Context, Result, SubAgent, Tool, describe, invoke
 from fagent.tools.results import to_text
 
 if TYPE_CHECKING:
-    pass
+    from fagent.tools.arithmetic import calculator
+    from fagent.tools.clock import get_current_time
+    from fagent.tools.json_schema import schema_tool
+    from fagent.tools.mcp import MCP, mcp_servers
+    from fagent.tools.reading import file_reader
 else:
-    __getattr__ = later(__name__, {})
+    __getattr__ = later(
+        __name__,
+        {
+            "calculator": "arithmetic",
+            "get_current_time": "clock",
+            "schema_tool": "json_schema",
+            "MCP": "mcp",
+            "mcp_servers": "mcp",
+            "file_reader": "reading",
+        },
+    )
 
 __all__ = [
+    "MCP",
     "Context",
     "Result",
     "SubAgent",
     "Tool",
+    "calculator",
     "describe",
+    "file_reader",
+    "get_current_time",
     "invoke",
     "list_tools",
+    "mcp_servers",
+    "schema_tool",
     "to_text",
     "tool",
 ]
