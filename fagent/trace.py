@@ -84,6 +84,7 @@ class Trace(Generic[T]):
 
     def typed(self, output: Any) -> "Trace[Any]":
         """The same trace, whose `answer` is parsed as `output`."""
+        output = None if output is str else output
         return self if output is self.output else self._with(output=output)
 
     def child(self, call_id: str) -> "Trace[str]":

@@ -2,11 +2,12 @@
 
 import logging
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from fagent.core.decisions import Ask, Configure, Decision, Hold, Observe, Reply, innermost
 from fagent.core.effects import Effect, Invoke, Think, branches
-from fagent.core.errors import UsageError
+from fagent.core.errors import JournalError, UsageError
 from fagent.core.state import State, slot_of, within
 from fagent.core.text import clip
 from fagent.core.values import make
@@ -18,7 +19,8 @@ from fagent.loop.world import Emit, execute, log
 from fagent.trace import Trace
 
 if TYPE_CHECKING:
-    from fagent.loop.journal import Journal, Log
+    from fagent.loop.journal import Journal
+    from fagent.loop.log import Log
 
 _PROGRESS = (Reply, Observe, Hold, Ask, Configure)
 _MOST_IDLE = 1000  # other decisions in a row, which no max_steps would ever stop
@@ -44,10 +46,15 @@ class Drive:
         self.agent, self.waiter, self.emit = agent, waiter, emit
         self.prompt, self.after = as_decision(prompt), after
         self.trace = as_trace(after).typed(agent.output)
-        self.log: Log | None = None if journal is None else journal.unopened(id)
+        self.log: Log | None = None if journal is None else journal.unclaimed(id)
         self.scope = make(Scope, run=os.urandom(8).hex())
         self.flight: dict[Any, tuple[tuple[str, ...], Job]] = {}  # by future, oldest first
         self.idle = 0
+        self.earlier: Trace[Any] | None = None  # the turn that answered this question's key before
+
+    @property
+    def outcome(self) -> Trace[Any]:
+        return self.trace if self.earlier is None else self.earlier
 
     async def to_end(self) -> Trace[Any]:
         try:
@@ -62,7 +69,7 @@ class Drive:
         except BaseException as error:
             error.__dict__["trace"] = self.trace  # even on a frozen exception
             raise
-        return self.trace
+        return self.outcome
 
     async def _open(self) -> bool:
         if self.log is not None:
@@ -72,18 +79,21 @@ class Drive:
         if self.prompt is None and self.after is None and not len(self.trace):
             missing = f"The journal has no run {self.log.id!r}" if self.log else "Nothing to run"
             raise UsageError(f"{missing}: give a prompt, or a trace as after=.")
-        if (earlier := answered(self.trace, self.prompt)) is not None:
-            self.trace = earlier
+        return await self._begin()
+
+    async def _begin(self) -> bool:
+        self.earlier = answered(self.trace, self.prompt)
+        if self.earlier is not None:
             return False
         for decision in opening(self.trace.state, self.agent, self.prompt, self.log is not None):
             await self._take(decision)
         return True
 
     def _step(self, decision: Decision) -> None:
-        trace = self.trace.then(decision)
+        before = self.trace.state
+        self.trace = trace = self.trace.then(decision)
         if self.log is not None:
-            self.log.note(trace)
-        before, self.trace = self.trace.state, trace
+            self.log.note(decision, trace)
         if log.isEnabledFor(logging.INFO):
             _log_step(before, trace)
 
@@ -178,6 +188,8 @@ class Drive:
                 job, (result, failure) = await self._landed()
                 if failure is None:
                     self._step(conclude(job, result))
+                    with suppress(JournalError):  # closing tries again
+                        await self._flush()
         finally:
             if self.log is not None:
                 await self.waiter.call(self.log.close)

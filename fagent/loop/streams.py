@@ -73,7 +73,7 @@ class _Events(Generic[T]):
     @property
     def trace(self) -> Trace[T]:
         """The run so far."""
-        return self._drive.trace
+        return self._drive.outcome
 
 
 class Stream(_Events[T]):

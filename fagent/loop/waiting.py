@@ -30,6 +30,9 @@ class Waiter(Protocol):
     def spawn(self, work: Coroutine[Any, Any, Any]) -> Any:
         """Start work alongside. The future's result is an `Outcome`."""
 
+    def watch(self, future: "Future[Any]") -> Any:
+        """Another thread's future, in the form that `any_of` takes."""
+
     async def any_of(self, futures: Collection[Any]) -> None:
         """Wait until one is done. Being interrupted here cancels none."""
 
@@ -80,6 +83,9 @@ class _Blocking:
     def spawn(self, work: Coroutine[Any, Any, Any]) -> "Future[Outcome]":
         return _pool().submit(copy_context().run, block, _outcome(work))
 
+    def watch(self, future: "Future[Any]") -> Any:
+        return future
+
     async def any_of(self, futures: Collection[Any]) -> None:
         from concurrent.futures import FIRST_COMPLETED, wait
 
@@ -120,6 +126,11 @@ class _Async:
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda _: work.close())  # if it was cancelled before it began
         return task
+
+    def watch(self, future: "Future[Any]") -> Any:
+        import asyncio
+
+        return asyncio.wrap_future(future)
 
     async def any_of(self, futures: Collection[Any]) -> None:
         import asyncio

@@ -45,32 +45,31 @@ def load(path: PathLike, output: Any = None, *, strict: bool = True) -> Trace[An
     number, header = next(records, (1, dict[str, Any]()))
     lines.check_header(path, number, header, "trace")
     body = lines.counted(path, records, header.get("lines"), number)
-    trace = folded(path, (number, header), body, strict).typed(None if output is str else output)
+    trace = extended(first_of(path, number, header), path, body, strict)
     start = header.get("start", 0)
     if type(start) is not int or not 0 <= start <= len(trace):
         raise lines.damaged(path, number, "its start is not a position in the trace")
-    return trace[start:]
+    return trace[start:].typed(output)
 
 
-def folded(
-    place: PathLike, header: tuple[int, Any], body: Iterable[tuple[int, Any]], strict: bool
-) -> Trace[Any]:
-    """The trace of numbered records. An error names the one that could not be read or applied."""
-    number: int | None = header[0]
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
-    def decisions() -> Iterator[Decision]:
-        nonlocal number
-        number = None  # errors of reading name their own line
-        for at, record in body:
-            number = at
-            yield from_json(record) if strict else leniently(record)
-            number = None
 
+def first_of(place: PathLike, number: int, header: Any) -> Trace[Any]:
+    """The trace before its first decision."""
     try:
-        first = codec(State).decode(header[1]["state"]) if "state" in header[1] else INITIAL
-        return Trace(decisions(), first)
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-        if number is None:
-            raise
-        cause = error if isinstance(error, FormatError) else clip(str(error), 400)
-        raise lines.damaged(place, number, cause) from error
+        return Trace(state=codec(State).decode(header["state"]) if "state" in header else INITIAL)
+    except _DAMAGE as error:
+        raise lines.damaged(place, number, f"its state is not valid: {clip(str(error))}") from error
+
+
+def extended(
+    trace: Trace[Any], place: PathLike, records: Iterable[tuple[int, Any]], strict: bool
+) -> Trace[Any]:
+    """The trace and these records. An error names the one that could not be read or applied."""
+    for number, record in records:
+        try:
+            trace = trace.then(from_json(record) if strict else leniently(record))
+        except _DAMAGE as error:
+            raise lines.damaged(place, number, clip(str(error), 400)) from error
+    return trace
