@@ -1,0 +1,103 @@
+"""From a request to chat messages: instructions, worked examples, and then the history."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from fagent.core.effects import Think
+from fagent.core.messages import Message, ToolSpec
+from fagent.core.values import json_text
+from fagent.models.text.parser import REMINDER
+
+Turns: TypeAlias = list[dict[str, str]]
+Examples: TypeAlias = Sequence[tuple[str, str]]  # what the model was told, and what it replied
+
+TEMPLATE = """\
+You are an assistant that can use tools. Every reply has one of two forms.
+
+To use a tool:
+ACTION: <tool name> | {"<argument>": <value>}
+Then stop, and wait for its RESULT.
+
+To answer the user, in the user's language:
+FINAL_ANSWER: <your answer>
+
+Use a tool whenever one fits, and never guess its result. Copy names and numbers exactly.
+The first exchanges are only examples. The tools that you really have are:
+{tools}
+
+{system}
+
+{output}"""
+
+EXAMPLES: Examples = (
+    ("What is 17 times 23?", 'ACTION: calculator | {"expression": "17 * 23"}'),
+    ("RESULT: 391", "FINAL_ANSWER: 17 times 23 is 391."),
+    ("Hello!", "FINAL_ANSWER: Hello! How can I help?"),
+)
+
+
+class Prompt:
+    """Writes a request as messages. It keeps its last, so that a turn renders only what is new."""
+
+    def __init__(self, template: str = TEMPLATE, examples: Examples = EXAMPLES) -> None:
+        self.template, self.examples = template, tuple((told, said) for told, said in examples)
+        self._last: tuple[Any, list[Message], Turns] = (None, [], [])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Prompt, (self.template, self.examples)
+
+    def __call__(self, think: Think) -> Turns:
+        setup, history = (think.system, tuple(think.tools), think.output), list(think.messages)
+        known, seen, turns = self._last
+        if known != setup or history[: len(seen)] != seen:
+            seen, turns = [], [_turn("system", _instructions(self.template, *setup))]
+            for told, said in self.examples:
+                turns += _turn("user", told), _turn("assistant", said)
+        turns = turns.copy()  # other threads may be reading it
+        for at in range(len(seen), len(history)):
+            _add(turns, history[at], history[at - 1] if at else None)
+        self._last = setup, history, turns
+        return list(map(dict.copy, turns))  # the caller may change what it is given
+
+
+def _turn(role: str, content: str) -> dict[str, str]:
+    return {"role": role, "content": content}
+
+
+def _add(turns: Turns, message: Message, previous: Message | None) -> None:
+    role, text = "assistant" if message.role == "assistant" else "user", message.content
+    if message.calls:
+        actions = (f"ACTION: {call.name} | {call.arguments}" for call in message.calls)
+        text = "\n".join([text, *actions]).lstrip()
+    elif message.role == "assistant":
+        text = f"FINAL_ANSWER: {text}"
+    elif message.role == "tool":
+        text = f"{'ERROR' if message.error else 'RESULT'}: {text}"
+    elif message.note and previous and previous.role == "assistant" and text.endswith(REMINDER):
+        turns[-1] = _turn("assistant", previous.content)  # that was no answer after all
+    text += "\n[An image, which cannot be shown as text.]" * len(message.images)
+    if turns[-1]["role"] == role:  # many chat templates insist that roles alternate
+        text = f"{turns.pop()['content']}\n\n{text}"
+    turns.append(_turn(role, text))
+
+
+@lru_cache(maxsize=64)
+def _instructions(
+    template: str, system: str, tools: tuple[ToolSpec, ...], output: str | None
+) -> str:
+    form = f"After FINAL_ANSWER: write only JSON that fits this JSON Schema:\n{output}"
+    parts = {
+        "{tools}": "\n".join(map(_described, tools)) or "(no tools: give the answer)",
+        "{system}": system,
+        "{output}": form if output else "",
+    }
+    # What a template has no place for goes at its end, and is not lost.
+    template += "".join(f"\n\n{place}" for place in parts if place not in template)
+    places = r"(\n*)(\{(?:tools|system|output)\})"
+    return re.sub(places, lambda m: parts[m[2]] and m[1] + parts[m[2]], template).strip()
+
+
+def _described(tool: ToolSpec) -> str:
+    return f"- {tool.name}: {tool.description}\n  Arguments: {json_text(tool.schema)}"
