@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fagent.core import decisions as d
 from fagent.core.messages import NO_USAGE, Call, Image, Message, Usage
-from fagent.core.state import INITIAL, State, held, slot_of, within
+from fagent.core.state import INITIAL, Slot, State, held, slot_of, within
 from fagent.core.step import step, stored_name
 
 if TYPE_CHECKING:
@@ -57,19 +57,19 @@ def moments(trace: "Trace[Any]", start: int = 0) -> Iterator[tuple[Moment, State
 
 def moment(at: int, before: State, decision: d.Decision, after: State) -> Moment:
     path, inner = d.innermost(decision)
-    call, calls = None, ()
+    slot, calls = None, ()
     if isinstance(inner, _ON_CALL):
         *outer, call_id = inner.call_id.split("/")
         path = (*path, *outer)
         slot = slot_of(within(before, path), call_id)
-        call = None if slot is None else slot.call
+    call = None if slot is None else slot.call
     before, after = within(before, path), within(after, path)
     if isinstance(inner, d.Act):
         calls = tuple([slot.call for slot in after["open"]])
     stops = after["status"] == "halted" != before["status"] and not isinstance(inner, d.Halt)
     usage, seconds = getattr(inner, "usage", None), getattr(inner, "seconds", None)
     return Moment(
-        at, path, inner, *_words(inner, call), calls, call, tuple(_notes(inner)),
+        at, path, inner, *_words(inner, call), calls, call, tuple(_notes(inner, slot)),
         str(after["reason"]) if stops else "",
         usage if isinstance(usage, Usage) else NO_USAGE,
         float(seconds) if isinstance(seconds, float | int) else 0.0,
@@ -114,9 +114,9 @@ def _words(decision: d.Decision, call: Call | None) -> tuple[str, str, str]:
     return stored_name(type(decision)), repr(decision), "aside"
 
 
-def _notes(decision: d.Decision) -> Iterator[str]:
+def _notes(decision: d.Decision, slot: Slot | None) -> Iterator[str]:
     if isinstance(decision, d.Reply | d.Observe):
-        if decision.ruled:
+        if decision.ruled and (slot is None or slot.child is None):
             yield "answered by a rule"
         if isinstance(decision.request, Call):
             yield f"a rule ran it as {call_text(decision.request)}"
@@ -143,7 +143,7 @@ def message_words(message: Message) -> tuple[str, str, str]:
     """Who speaks, all that they say, and in which tone."""
     parts = [message.content, *map(call_text, message.calls), *map(image_text, message.images)]
     tone = "error" if message.error else "model" if message.role == "assistant" else message.role
-    who = f"{message.role} {message.name}".strip() + " (error)" * message.error
+    who = message.name or ("note" if message.note else message.role)
     return who, "\n".join(filter(None, parts)), tone
 
 

@@ -11,8 +11,8 @@ from difflib import SequenceMatcher
 from functools import cache, partial
 from html import escape
 from importlib.resources import files
-from itertools import groupby, islice
-from os.path import commonprefix
+from itertools import groupby, islice, takewhile
+from operator import eq
 from typing import TYPE_CHECKING, Any
 
 from pyrsistent import PMap
@@ -214,12 +214,14 @@ def _said(value: Any) -> str:
 
 def _marked(old: str, new: str, room: int) -> Iterator[str]:
     """Both texts from just before they part, with the words that differ marked."""
-    skip = max(len(commonprefix([old, new])) - room // 10, 0)
+    alike = sum(takewhile(bool, map(eq, old, new)))
+    skip = max(alike - room // 10, 0)
     texts = ["…" * bool(skip) + _cut(text[skip:], room) for text in (old, new)]
     a, b = (re.findall(r"[A-Za-z0-9]+|.", text, re.DOTALL) for text in texts)
     codes = SequenceMatcher(None, a, b).get_opcodes()
-    for words, tag, side in ((a, "del", slice(1, 3)), (b, "ins", slice(3, 5))):
-        runs = ((code[0], _safe("".join(words[slice(*code[side])]))) for code in codes)
+    before = [(how, _safe("".join(a[i:j]))) for how, i, j, _, _ in codes]
+    after = [(how, _safe("".join(b[i:j]))) for how, _, _, i, j in codes]
+    for tag, runs in (("del", before), ("ins", after)):
         yield "".join(
             run if how == "equal" else f"<{tag}>{run}</{tag}>" for how, run in runs if run
         )

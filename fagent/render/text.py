@@ -46,7 +46,8 @@ def state_text(state: State, width: int | None = None) -> str:
     lines = [headline(state, len(state["messages"]), "message")]
     lines += [_line("", name, text, width) for name, text in facts(state)]
     for at, message in enumerate(state["messages"]):
-        lines.append(_line(f"{at:>4}  ", *message_words(message)[:2], width))
+        who, text, _ = message_words(message)
+        lines.append(_line(f"{at:>4}  ", who, "(error) " * message.error + text, width))
     return "\n".join(lines)
 
 

@@ -3,8 +3,30 @@
 from dataclasses import dataclass, replace
 
 from fagent import (
-    Act, Agent, Approve, Ask, Call, Child, Compact, Configure, Deny, Finish, Halt, Hold, Image,
-    Observe, Reject, SetData, State, Think, ToolSpec, Trace, Usage, rules, run, step,
+    Act,
+    Agent,
+    Approve,
+    Ask,
+    Call,
+    Child,
+    Compact,
+    Configure,
+    Deny,
+    Finish,
+    Halt,
+    Hold,
+    Image,
+    Observe,
+    Reject,
+    SetData,
+    State,
+    Think,
+    ToolSpec,
+    Trace,
+    Usage,
+    rules,
+    run,
+    step,
 )  # fmt: skip
 from fagent.core.decisions import Unknown
 from fagent.models import scripted

@@ -1,0 +1,202 @@
+"""Traces as the data that explorer.js draws.
+
+A step holds only what changed, and traces that begin alike hold their beginning once, so the size
+is linear in the run. Fields that are empty are left out.
+"""
+
+import json
+import zlib
+from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
+from operator import eq
+from typing import Any
+
+from pyrsistent import PVector
+
+from fagent.core import decisions as d
+from fagent.core.errors import UsageError
+from fagent.core.messages import Message
+from fagent.core.requests import sent
+from fagent.core.state import INITIAL, Setup, State
+from fagent.core.values import evolve, json_text
+from fagent.render.moments import (
+    Moment,
+    awaited,
+    call_text,
+    cost_text,
+    message_words,
+    moments,
+    preview,
+)
+from fagent.render.text import headline
+from fagent.trace import Trace
+
+Offers = dict[tuple[Any, ...], int]  # each request less its messages, and its number
+
+# The other keys of the first state are shown in another way, or are only bookkeeping.
+_LISTED = ("status", "answer", "reason", "data", "setup")
+
+
+def packed(traces: Sequence[Trace[Any]]) -> str:
+    """The traces as JSON, deflated, in base64."""
+    if odd := [type(trace).__name__ for trace in traces if not isinstance(trace, Trace)]:
+        raise UsageError(
+            f"The explorer takes traces, not a {odd[0]}. Spread a list with *, and wrap a state "
+            "in Trace(state=...)."
+        )
+    offers: Offers = {}
+    branches = [_branch(trace, traces[:at], offers) for at, trace in enumerate(traces)]
+    data = json.dumps({"branches": branches, "offers": list(offers)}, separators=(",", ":"))
+    return b64encode(zlib.compress(data.encode())).decode()
+
+
+def _branch(trace: Trace[Any], earlier: Sequence[Trace[Any]], offers: Offers) -> dict[str, Any]:
+    alike = [_shared(trace, other) for other in earlier]
+    shared = max(alike, default=0)
+    return {
+        "title": headline(trace.state, len(trace), "decision"),
+        "parent": alike.index(shared) if shared else None,
+        "shared": shared,
+        "steps": list(_steps(trace, shared, offers)),
+    }
+
+
+def _shared(a: Trace[Any], b: Trace[Any]) -> int:
+    """How many states two traces begin with in common."""
+    same = (x is y or (x == y and repr(x) == repr(y)) for x, y in zip(a, b, strict=False))
+    return 1 + sum(takewhile(bool, same)) if a.states[0] == b.states[0] else 0
+
+
+def _steps(trace: Trace[Any], shared: int, offers: Offers) -> Iterator[dict[str, Any]]:
+    """A step for each state that is not shared: the decision that led to it, and what changed."""
+    start = max(shared - 1, 0)
+    first = trace.states[start]
+    if not shared:
+        opening = {"who": "start", "tone": "aside", "waits": awaited(first)}
+        yield opening | {"changes": list(_changes(INITIAL, first))} | _history(None, first)
+    seen: set[tuple[str, ...]] = {()}  # the agents whose history the page has
+    for moment, state in moments(trace, start):
+        known = moment.path in seen
+        seen.add(moment.path)
+        history = _history(moment.before if known else None, moment.after, moment.decision)
+        fields = {
+            "scope": "/".join(moment.path),
+            "kind": moment.kind,
+            "who": moment.who,
+            "tone": moment.tone,
+            "text": moment.text,
+            "calls": [call_text(call) for call in moment.calls],
+            "call": moment.call and (moment.call.name, moment.call.arguments),
+            "notes": moment.notes,
+            "halt": moment.halt,
+            "cost": cost_text(moment.usage),
+            "tokens": moment.usage.input,
+            "seconds": round(moment.seconds, 3),
+            "raw": isinstance(moment.decision, d.Reply) and moment.decision.raw,
+            "changes": list(_changes(moment.before, moment.after)),
+            "waits": awaited(state),
+            "sent": _request(moment, offers),
+        }
+        yield {name: value for name, value in fields.items() if value} | history
+
+
+def _history(before: State | None, after: State, decision: d.Decision = None) -> dict[str, Any]:
+    """How many messages were dropped from the end and which were added; the same for edits."""
+    if before is None:
+        return {"fresh": True} | _history(INITIAL, after)
+    old, new = before["messages"], after["messages"]
+    change: dict[str, Any] = {}
+    if old is not new:
+        riders = [rider for slot in before["open"] for rider in slot.riders]
+        appends = all(map(_only_appends, [decision, *riders]))
+        kept = len(old) if appends else _kept(list(old), list(new))
+        change["added"] = [message_words(new[at]) for at in range(kept, len(new))]
+        if kept < len(old):
+            change["dropped"] = len(old) - kept
+    if before["edits"] is not after["edits"]:
+        request = getattr(decision, "request", None)
+        if isinstance(request, d.Rewrite):
+            change["edits"] = [(at, message_words(m)) for at, m in request.edits]
+        else:
+            change["allEdits"] = [
+                (at, message_words(m)) for at, m in sorted(after["edits"].items())
+            ]
+    return change
+
+
+def _kept(old: list[Message], new: list[Message]) -> int:
+    return len(old) if old == new[: len(old)] else sum(takewhile(bool, map(eq, old, new)))
+
+
+def _only_appends(decision: d.Decision) -> bool:
+    """Whether the history need not be searched for what else a decision did to it."""
+    if type(decision) is d.Observe:
+        return all(map(_only_appends, decision.decisions))
+    return type(decision) in (d.Ask, d.Act, d.Finish, d.Reject, d.SetData, d.Offer, d.Handoff)
+
+
+def _request(moment: Moment, offers: Offers) -> dict[str, Any] | None:
+    """What the model was sent. Its messages stay ranges of the history, as they are stored."""
+    reply = moment.decision
+    if not isinstance(reply, d.Reply) or reply.ruled:
+        return None
+    rewrite = reply.request
+    bare = evolve(reply, request=evolve(rewrite, messages=None)) if rewrite else reply
+    think = sent(moment.before, bare)
+    tools = tuple([(t.name, t.description, t.parameters) for t in think.tools])
+    settings = json_text(think.settings) if think.settings else ""
+    offer = (think.model, think.system, tools, settings, think.output)
+    request: dict[str, Any] = {"offer": offers.setdefault(offer, len(offers))}
+    if rewrite is not None:
+        names = ("system", "messages", "tools", "model", "settings", "output")
+        request["ruled"] = [name for name in names if getattr(rewrite, name) is not None]
+        if rewrite.messages is not None:
+            request["pieces"] = [
+                message_words(p) if isinstance(p, Message) else {"from": p.start, "to": p.stop}
+                for p in rewrite.messages
+            ]
+    return request
+
+
+def _changes(before: State, after: State) -> Iterator[tuple[str, str]]:
+    grown = len(before) > len(INITIAL) or len(after) > len(INITIAL)
+    own = sorted({*before, *after} - {*INITIAL}, key=str) if grown else ()
+    for key in (*_LISTED, *own):
+        old, new = before.get(key), after.get(key)
+        if old is not new and key == "setup":
+            yield from _changed("", _setup(before[key]), _setup(after[key]))
+        elif old is not new:
+            yield from _changed(str(key), old, new)
+
+
+def _setup(setup: Setup) -> dict[str, Any]:
+    names = ("name", "model", "system", "settings", "output", "max_steps")
+    tools = ", ".join(spec.name for spec in setup.tools)
+    return {name: getattr(setup.speaker, name) for name in names} | {"tools": tools}
+
+
+def _changed(name: str, old: Any, new: Any) -> Iterator[tuple[str, str]]:
+    """The parts of a value that changed, each in a few words whatever its size."""
+    if old is new:
+        return
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for key in sorted({*old, *new}, key=str):
+            part = f"{name}[{key!r}]" if name else key
+            if key in old and key in new:
+                yield from _changed(part, old[key], new[key])
+            else:
+                yield part, _brief(new[key]) if key in new else "removed"
+    elif isinstance(old, PVector) and isinstance(new, PVector) and _grew(old, new):
+        yield name, f"+ {_brief(new[len(old) :])}"
+    elif type(old) is not type(new) or old != new:
+        yield name, _brief(new) if old in (None, "") else f"{_brief(old)} → {_brief(new)}"
+
+
+def _grew(old: "PVector[Any]", new: "PVector[Any]") -> bool:
+    return len(old) < len(new) and old == new[: len(old)]
+
+
+def _brief(value: Any) -> str:
+    text = value if isinstance(value, str) and value else preview(value, 20)
+    return text if len(text) <= 300 else f"{text[:300]}…"
