@@ -1,0 +1,122 @@
+"""Tools whose parameters are given as a JSON Schema."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cache, lru_cache
+from typing import Any
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import extend, validator_for
+from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
+
+from fagent.core.errors import ToolError, UsageError
+from fagent.core.messages import Call, ToolSpec
+from fagent.core.text import clip
+from fagent.tools.kinds import Context, describe, invoke
+
+
+@dataclass(frozen=True)
+class SchemaTool:
+    spec: ToolSpec
+    handler: Callable[..., Any] = field(repr=False)
+    context: bool = False
+
+
+def schema_tool(
+    handler: Callable[..., Any],
+    /,
+    name: str,
+    parameters: Mapping[str, Any] | str = '{"type": "object", "properties": {}}',
+    description: str = "",
+    *,
+    context: bool = False,
+) -> SchemaTool:
+    """A tool that checks a call against a JSON Schema, then gives `handler` the arguments' dict.
+
+    Nothing is converted and no default is filled in. The handler may be async. With `context`, it
+    gets the `Context` as a second argument.
+    """
+    if not (callable(handler) and name and isinstance(name, str) and isinstance(description, str)):
+        raise UsageError("Write schema_tool(handler, name, parameters, description).")
+    try:
+        spec = ToolSpec(name, description, parameters)
+        _validator(spec.parameters)
+    except (SchemaError, ValueError, TypeError, RecursionError) as error:
+        cause = _problem(error) if isinstance(error, SchemaError) else clip(str(error), 200)
+        raise UsageError(f"The parameters of {name} are not a usable schema: {cause}.") from None
+    return SchemaTool(spec, handler, context)
+
+
+@describe.register
+def _describe(kind: SchemaTool) -> ToolSpec:
+    return kind.spec
+
+
+@invoke.register
+def _invoke(kind: SchemaTool, context: Context) -> Any:  # type: ignore[type-arg]
+    arguments = _checked(context.call, _validator(kind.spec.parameters))
+    return kind.handler(arguments, context) if kind.context else kind.handler(arguments)
+
+
+def _checked(call: Call, validator: Any) -> dict[str, Any]:
+    try:
+        arguments = call.args
+        json.dumps(arguments, allow_nan=False)  # 1e999 parses, as infinity
+        found = [_problem(best_match([error])) for error in validator.iter_errors(arguments)]
+    except (ValueError, RecursionError) as error:
+        found = [clip(str(error))]
+    if found:
+        shown = "; ".join(sorted(found)[:10])  # their own order can change with the hash seed
+        more = f"; and {len(found) - 10} more" if len(found) > 10 else ""
+        raise ToolError(f"Invalid arguments for {call.name}: {shown}{more}")
+    return arguments
+
+
+def _problem(error: Any) -> str:
+    value = repr(error.instance)
+    message = clip(error.message.replace(value, clip(value), 1), 500)
+    return f"{clip('.'.join(map(str, error.absolute_path)))}: {message}".removeprefix(": ")
+
+
+@lru_cache(maxsize=4096)
+def _validator(parameters: str) -> Any:
+    schema = ToolSpec("", "", parameters).schema
+    if not isinstance(schema, dict):
+        raise ValueError("it should be a JSON object")
+    draft = validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
+    draft.check_schema(schema)
+    if not _exact(draft)({"type": schema.get("type", "object")}).is_valid({}):
+        raise ValueError("a call's arguments are an object, so its 'type' should be 'object'")
+    root = specification_with(draft.META_SCHEMA["$schema"]).create_resource(schema)
+    _follow_references(root, REGISTRY.resolver_with_root(root))
+    # This registry holds only the drafts themselves. The default one would download the rest.
+    return _exact(draft)(schema, registry=REGISTRY)
+
+
+def _follow_references(resource: Any, resolver: Any) -> None:
+    """Refuse now what would otherwise fail on some later call."""
+    if ref := resource.contents.get("$ref"):
+        try:
+            resolver.lookup(ref)
+        except Unresolvable:
+            why = "is not in the schema, and nothing is fetched; copy its target into $defs"
+            raise ValueError(f"the $ref {clip(ref)!r} {why}") from None
+    for inner in resource.subresources():
+        if isinstance(inner.contents, dict):
+            _follow_references(inner, resolver.in_subresource(inner))
+
+
+@cache
+def _exact(draft: Any) -> Any:
+    return extend(draft, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+
+
+def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """In decimals, as JSON writes them: in floats, 19.99 is no multiple of 0.01."""
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError(f"{value!r} is not a multiple of {step}")
