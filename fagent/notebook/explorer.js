@@ -62,14 +62,14 @@ function follow(step, previous) {
   step.history = extended({ items, size: kept }, added);
   step.edited = step.allEdits ? extended(NONE, step.allEdits) : extended(previous.edited, step.edits ?? []);
   if (!step.sent) return;
-  const pieces = step.sent.pieces ?? [{ from: 0, to: step.history.size - added.length }];
+  const pieces = step.sent.pieces ?? [{ from: 0, to: step.history.size - step.sent.grown }];
   const before = (at) => step.history.items[at - 1]?.upto ?? 0;
   step.characters = pieces.reduce((sum, p) => sum + (p[1]?.length ?? before(p.to) - before(p.from)), 0);
 }
 
 // The messages of a step's request, as `fagent.sent` gives them.
-function sentMessages({ sent, history, edited, added = [] }) {
-  const all = history.items.slice(0, history.size - added.length).map((item) => item.words);
+function sentMessages({ sent, history, edited }) {
+  const all = history.items.slice(0, history.size - sent.grown).map((item) => item.words);
   if (!sent.pieces) return all;
   for (const [at, words] of edited.items.slice(0, edited.size)) all[at] = words;
   return sent.pieces.flatMap((piece) => (Array.isArray(piece) ? [piece] : all.slice(piece.from, piece.to)));
@@ -164,8 +164,8 @@ function chart(steps) {
     for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
     return node;
   };
-  // A long run is drawn in 400 columns, each at its highest.
-  const last = Math.max(steps.length - 1, 1), width = Math.ceil(steps.length / 400);
+  // A long run is drawn in 100 columns, each at its highest.
+  const last = Math.max(steps.length - 1, 1), width = Math.ceil(steps.length / 100);
   const columns = (values, draw) => values.map((_, at) => {
     const most = at % width ? 0 : Math.max(...values.slice(at, at + width));
     return most ? draw(at, most) : "";
@@ -173,7 +173,7 @@ function chart(steps) {
   const picture = svg("svg", { viewBox: `0 0 ${last} 100`, preserveAspectRatio: "none" });
   picture.append(
     svg("path", { class: "context", d: `M0 100${columns(sizes, (at, n) => `H${at}V${100 - (92 * n) / largest}`)}H${last}V100` }),
-    svg("path", { class: "time", d: columns(seconds, (at, s) => `M${at} 100v${(-70 * s) / longest}`) }),
+    svg("path", { class: "time", d: columns(seconds, (at, s) => `M${at} 100v${(-45 * s) / longest}`) }),
     svg("path", { class: "error", d: columns(steps.map(failed), (at) => `M${at} 4v0.1`) }),
   );
   const legend = el("div.legend", {},

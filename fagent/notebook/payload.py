@@ -147,7 +147,8 @@ def _request(moment: Moment, offers: Offers) -> dict[str, Any] | None:
     tools = tuple([(t.name, t.description, t.parameters) for t in think.tools])
     settings = json_text(think.settings) if think.settings else ""
     offer = (think.model, think.system, tools, settings, think.output)
-    request: dict[str, Any] = {"offer": offers.setdefault(offer, len(offers))}
+    grown = len(moment.after["messages"]) - len(think.messages)  # by the reply itself
+    request: dict[str, Any] = {"offer": offers.setdefault(offer, len(offers)), "grown": grown}
     if rewrite is not None:
         names = ("system", "messages", "tools", "model", "settings", "output")
         request["ruled"] = [name for name in names if getattr(rewrite, name) is not None]

@@ -69,7 +69,7 @@ def moment(at: int, before: State, decision: d.Decision, after: State) -> Moment
     stops = after["status"] == "halted" != before["status"] and not isinstance(inner, d.Halt)
     usage, seconds = getattr(inner, "usage", None), getattr(inner, "seconds", None)
     return Moment(
-        at, path, inner, *_words(inner, call), calls, call, tuple(_notes(inner, slot)),
+        at, path, inner, *words(inner, call), calls, call, tuple(_notes(inner, slot)),
         str(after["reason"]) if stops else "",
         usage if isinstance(usage, Usage) else NO_USAGE,
         float(seconds) if isinstance(seconds, float | int) else 0.0,
@@ -77,8 +77,9 @@ def moment(at: int, before: State, decision: d.Decision, after: State) -> Moment
     )  # fmt: skip
 
 
-def _words(decision: d.Decision, call: Call | None) -> tuple[str, str, str]:
-    tool = "" if call is None else call.name
+def words(decision: d.Decision, call: Call | None = None) -> tuple[str, str, str]:
+    """Who speaks, what they say, and in which tone."""
+    tool = "a call" if call is None else call.name
     match decision:
         case d.Act():
             return "model", decision.text, "model"
@@ -89,7 +90,7 @@ def _words(decision: d.Decision, call: Call | None) -> tuple[str, str, str]:
         case d.Finish(text):
             return "answer", text, "answer"
         case d.Reject(reason, text):
-            return "rejected", f"{reason}\n{text}".strip(), "error"
+            return "rejected", f"{reason}\nThe reply: {text}" if text else reason, "error"
         case d.Halt(reason):
             return "halted", reason, "error"
         case d.Hold(_, reason):
@@ -101,7 +102,7 @@ def _words(decision: d.Decision, call: Call | None) -> tuple[str, str, str]:
         case d.Configure():
             tools = ", ".join(spec.name for spec in decision.tools)
             offer = f"{decision.model or 'a model'}, with {tools or 'no tools'}"
-            return "setup", f"{offer}\n{decision.system}".strip(), "aside"
+            return "setup", f"{offer}. {decision.system}".strip(), "aside"
         case d.Listed(source, listed):
             names = "as before" if listed is None else ", ".join(spec.name for spec in listed)
             return "tools", f"{source}: {names}", "aside"
@@ -143,7 +144,7 @@ def message_words(message: Message) -> tuple[str, str, str]:
     """Who speaks, all that they say, and in which tone."""
     parts = [message.content, *map(call_text, message.calls), *map(image_text, message.images)]
     tone = "error" if message.error else "model" if message.role == "assistant" else message.role
-    who = message.name or ("note" if message.note else message.role)
+    who = f"↳ {message.name}" if message.name else "note" if message.note else message.role
     return who, "\n".join(filter(None, parts)), tone
 
 

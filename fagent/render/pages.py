@@ -17,10 +17,11 @@ from typing import TYPE_CHECKING, Any
 
 from pyrsistent import PMap
 
-from fagent.core.decisions import Halt, Observe, Reject, innermost
+from fagent.core.decisions import Act, Halt, Observe, Reject, innermost
 from fagent.core.errors import UsageError
 from fagent.core.messages import Call, Message
 from fagent.core.state import State
+from fagent.core.step import is_decision
 from fagent.core.text import clip, printable
 from fagent.render.moments import (
     Moment,
@@ -31,6 +32,7 @@ from fagent.render.moments import (
     message_words,
     moments,
     preview,
+    words,
 )
 from fagent.render.text import headline
 
@@ -138,7 +140,7 @@ def _paired(run: Iterable[Moment], most: int, room: int) -> list[tuple[str, bool
         if moment.call and address not in places:  # the call itself is not on the page
             notes = (f"of {call_text(moment.call)}", *notes)
         if moment.text or not moment.calls:
-            who = "↳ " * bool(moment.call) + moment.who
+            who = "↳ " * bool(moment.call and moment.tone != "error") + moment.who
             html = row(moment.at, who, moment.text, moment.tone, cost=cost, notes=notes)
             ranked.append((place, html, moment.failed))
             cost, notes = "", ()
@@ -209,6 +211,10 @@ def _said(value: Any) -> str:
         return message_words(value)[1]
     if isinstance(value, Call):
         return call_text(value)
+    if isinstance(value, Act):
+        return "\n".join([value.text, *map(call_text, value.calls)]).strip()
+    if is_decision(value):
+        return words(value)[1]
     return value if isinstance(value, str) else preview(value)
 
 
