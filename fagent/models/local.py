@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -98,7 +99,7 @@ class _Local:
 
     def _pieces(self, request: dict[str, Any], endings: set[str]) -> Iterator[str | Usage]:
         with _loading:
-            server = _server(self.path, self.context, self.threads)
+            server = _server(self.path, self.context, self.threads, os.getpid())
         with closing(_chunks(server, request)) as chunks:
             for chunk in chunks:
                 if "error" in chunk:
@@ -124,7 +125,7 @@ _loading = threading.Lock()
 
 
 @cache
-def _server(path: Path | None, context: int, threads: int | None) -> Any:
+def _server(path: Path | None, context: int, threads: int | None, process: int) -> Any:
     """One for the process, whichever agents use it. It serves a request at a time."""
     with extra("local"):
         import xllamacpp
@@ -133,11 +134,23 @@ def _server(path: Path | None, context: int, threads: int | None) -> Any:
     path = path or default_weights()
     params = xllamacpp.CommonParams()
     params.model.path, params.n_ctx, params.n_parallel = str(path), context, 1
-    params.cpuparams.n_threads = params.cpuparams_batch.n_threads = threads or 1
+    # Writing waits for its slowest thread at every token, so it leaves cores for other work.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    params.cpuparams.n_threads = threads or min(max(cores // 2, 1), 8)
+    params.cpuparams_batch.n_threads = threads or min(cores, 16)
     # It listens on a port even when it is used in process.
     params.hostnames, params.api_keys, params.ui = ["127.0.0.1"], [secrets.token_hex()], False
-    params.verbosity, params.warmup = 0, False
-    return xllamacpp.Server(params)
+    params.verbosity, params.warmup, params.cache_ram_mib = -1, False, 1024
+    try:
+        with path.open("rb"):
+            return xllamacpp.Server(params)
+    except OSError as error:
+        raise ModelError(f"Cannot open {path}: {error.strerror}. Name a GGUF file.") from error
+    except RuntimeError as error:
+        raise ModelError(
+            f"llama.cpp cannot load {path}. If it is not a whole GGUF model, delete it and get it "
+            "again. If memory is short, lower connect('local', context=...)."
+        ) from error
 
 
 def _chunks(server: Any, request: dict[str, Any]) -> Any:

@@ -135,6 +135,9 @@ def _power(base: Any, exponent: Any) -> Any:
         if base < 0 and exponent.denominator % 2:  # an odd root of a negative number is real
             return _power(-base, exponent) * (-1 if exponent.numerator % 2 else 1)
     value = float(base) ** float(exponent)
+    if isinstance(base, Fraction) and base > 0:  # a large exponent magnifies a float's rounding
+        wide = Context(prec=50, traps=[])
+        value = float(wide.power(wide.divide(*base.as_integer_ratio()), Decimal(float(exponent))))
     if base and not value:
         raise ValueError("the result is too near zero to show")
     return value

@@ -55,13 +55,13 @@ class _Reader:
             return self._page(path, offset, encoding)
         except OSError as error:
             raise ToolError(f"Cannot read {name}: {error.strerror}.") from None
-        except LookupError:
-            raise ToolError(f"There is no text encoding {clip(encoding)!r}.") from None
         except UnicodeError:
             raise ToolError(
                 f"{name} is not {encoding} text. If it is text, give its encoding as the argument "
                 "'encoding', such as gb18030, utf-16 or cp1252."
             ) from None
+        except (LookupError, ValueError):
+            raise ToolError(f"There is no text encoding {clip(encoding)!r}.") from None
 
     def _inside(self, file_path: str, name: str) -> Path:
         try:

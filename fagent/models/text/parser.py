@@ -8,7 +8,6 @@ Every pattern here scans forward once, so the time taken is linear in the reply.
 
 import json
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from fagent.core.decisions import Act, Finish, Reject
@@ -43,6 +42,9 @@ _LEAD = re.compile(  # what may stand between the name and the arguments
     re.IGNORECASE,
 )
 _BARE = re.compile(r"(?:\(\))?[ \t*`.。]*+(?:\n|\Z)")
+_DATA = re.compile(r"""[\["']|(?!observation|result|output|final|action|thought)[a-z_]+ ?[:=]""")
+_MORE = re.compile(r"\s*,\s*[\"']")
+_INVENTED = re.compile(r"\n|(?:observation|result|final[ _]answer)\**[:：]", re.IGNORECASE)
 
 
 class Marker(NamedTuple):
@@ -61,9 +63,15 @@ def parse(reply: str, *, bare_json: bool = False) -> Act | Finish | Reject:
     Finish(text='42')
     """
     text = reply.replace("\r\n", "\n").removeprefix("\ufeff")
-    closing = _CLOSING.search(text)
-    if closing and not _OPENING.search(text, 0, closing.start()):
-        text = text[closing.end() :]
+    decision, closing = _decision(text, reply, bare_json), _CLOSING.search(text)
+    if not closing or _OPENING.search(text, 0, closing.start()):
+        return decision
+    if isinstance(decision, Act) and closing[0] in decision.calls[0].arguments:
+        return decision
+    return _decision(text[closing.end() :], reply, bare_json)
+
+
+def _decision(text: str, reply: str, bare_json: bool) -> Act | Finish | Reject:
     marker = first_marker(text)
     if isinstance(marker, str):
         if bare_json and _is_json(marker):
@@ -81,7 +89,7 @@ def parse(reply: str, *, bare_json: bool = False) -> Act | Finish | Reject:
     try:
         return make(Act, calls=(_call(text, marker.end),), text=marker.thought, raw=reply)
     except ValueError as error:
-        line = text[marker.end :].strip().partition("\n")[0]
+        line = _INVENTED.split(text[marker.end :].strip(), maxsplit=1)[0]
         said = f"{marker.thought}\nACTION: {line}".strip()
         return Reject(f"Your action did not run: {error}.{REMINDER}", said, raw=reply)
 
@@ -140,7 +148,7 @@ def _call(text: str, at: int) -> Call:
     if text.startswith(("{", "｛"), lead.end()):
         return Call(name[1], _arguments(text, lead.end()))
     # A tool may be called bare, but not with `{}` in the place of arguments that were unreadable.
-    announced = lead[0].strip(" \t\n*`()") or text.startswith(("[", '"', "'"), lead.end())
+    announced = lead[0].strip(" \t\n*`()") or _DATA.match(text, lead.end())
     if announced or not _BARE.match(text, name.end()):
         raise ValueError("its arguments must be one JSON object, which is {} for none")
     return Call(name[1])
@@ -150,7 +158,8 @@ _prefix = json.JSONDecoder().raw_decode
 _lenient = json.JSONDecoder(strict=False).decode
 _TOKEN = re.compile(
     r"""\s*+(?: "(?P<double>[^"\\]*+(?:\\.[^"\\]*+)*+)" | '(?P<single>[^'\\]*+(?:\\.[^'\\]*+)*+)'
-    | “(?P<curly>[^”]*+)” | (?P<word>[-+.\w]++)(?P<key>(?=\s*[:：]))? | (?P<sign>[][{}:,｛｝：，]) )""",
+    | “(?P<curly>[^”]*+)” | (?P<word>[-+.\w]++)(?P<key>(?=\s*[:：]))?
+    | (?P<sign>[][{}:,｛｝：，]) )""",
     re.DOTALL | re.VERBOSE,
 )
 _AS_JSON = {"True": "true", "False": "false", "None": "null"} | dict(
@@ -163,29 +172,31 @@ def _arguments(text: str, at: int) -> str:
     """The object that begins at `at`, as JSON: as written if it can be. It is never completed."""
     try:
         try:
-            arguments = text[at : _prefix(text, at)[1]]
-        except (ValueError, RecursionError):
-            arguments = json_text(_lenient("".join(_respelled(text, at))))
+            end = _prefix(text, at)[1]
+            arguments = text[at:end]
+        except ValueError:
+            respelled, end = _respelled(text, at)
+            arguments = json_text(_lenient(respelled))
         parse_json(arguments)
+        if _MORE.match(text, end):  # it closed too early, and some would be left out
+            raise ValueError
     except (ValueError, RecursionError):
         raise ValueError("its arguments are cut off or are not valid JSON") from None
     return arguments
 
 
-def _respelled(text: str, at: int) -> Iterator[str]:
+def _respelled(text: str, at: int) -> tuple[str, int]:
     """JSON for an object with other quotes, bare keys, Python's constants or trailing commas."""
-    depth, comma = 0, False
-    while token := _TOKEN.match(text, at):
+    depth, pieces = 0, [""]
+    while (depth or len(pieces) == 1) and (token := _TOKEN.match(text, at)):
         at, kind = token.end(), token.lastgroup or ""
         if kind in ("word", "sign"):
             piece = _AS_JSON.get(token[kind], token[kind])
         else:
             inside = token["word" if kind == "key" else kind]
             piece = '"' + re.sub(r'\\.|"', lambda m: _REQUOTED.get(m[0], m[0]), inside) + '"'
-        if comma and piece not in ("}", "]"):
-            yield ","
-        if not (comma := piece == ","):
-            yield piece + " "
+        if piece in ("}", "]") and pieces[-1] == ",":
+            pieces.pop()
+        pieces.append(piece)
         depth += (piece in ("{", "[")) - (piece in ("}", "]"))
-        if not depth:
-            return
+    return " ".join(pieces), at

@@ -14,17 +14,12 @@ Turns: TypeAlias = list[dict[str, str]]
 Examples: TypeAlias = Sequence[tuple[str, str]]  # what the model was told, and what it replied
 
 TEMPLATE = """\
-You are an assistant that can use tools. Every reply has one of two forms.
-
-To use a tool:
+You are an assistant with tools. To use one, reply:
 ACTION: <tool name> | {"<argument>": <value>}
-Then stop, and wait for its RESULT.
-
-To answer the user, in the user's language:
+and wait for its RESULT. To answer, in the user's language, reply:
 FINAL_ANSWER: <your answer>
-
-Use a tool whenever one fits, and never guess its result. Copy names and numbers exactly.
-The first exchanges are only examples. The tools that you really have are:
+Never guess what a tool can tell you. Copy names and numbers exactly.
+The first five questions are only examples. The tools that you really have are:
 {tools}
 
 {system}
@@ -32,9 +27,16 @@ The first exchanges are only examples. The tools that you really have are:
 {output}"""
 
 EXAMPLES: Examples = (
-    ("What is 17 times 23?", 'ACTION: calculator | {"expression": "17 * 23"}'),
-    ("RESULT: 391", "FINAL_ANSWER: 17 times 23 is 391."),
+    ("Is the Oslo shop open?", 'ACTION: shop_hours | {"shop": "Oslo"}'),
+    ("RESULT: open until 18:00", "FINAL_ANSWER: Yes, until 18:00."),
+    ("今天几号？", "ACTION: get_current_time | {}"),
+    ("RESULT: Friday 2021-03-05 08:40:12 UTC", "FINAL_ANSWER: 现在是 2021-03-05 08:40。"),
+    ("Read n.txt and add 9 to its number.", 'ACTION: read_file | {"file_path": "n.txt"}'),
+    ("RESULT: 64", 'ACTION: calculator | {"expression": "64 + 9"}'),
+    ("RESULT: 73", "FINAL_ANSWER: It is 73."),
     ("Hello!", "FINAL_ANSWER: Hello! How can I help?"),
+    ("算一下 17 乘以 23", 'ACTION: calculator | {"expression": "17 * 23"}'),
+    ("RESULT: 391", "FINAL_ANSWER: 结果是 391。"),
 )
 
 
@@ -100,4 +102,24 @@ def _instructions(
 
 
 def _described(tool: ToolSpec) -> str:
-    return f"- {tool.name}: {tool.description}\n  Arguments: {json_text(tool.schema)}"
+    """A tool in the shape of its call. A schema that is not a plain list of fields stays whole."""
+    schema = tool.schema
+    if schema.keys() <= {"type", "title", "properties", "required", "additionalProperties"} and (
+        not schema.get("additionalProperties")
+    ):
+        fields, required = schema.get("properties", {}), schema.get("required", ())
+        shown = (f"{json_text(k)}: {_field(v, k in required)}" for k, v in fields.items())
+        return f"- {tool.name} | {{{', '.join(shown)}}}\n  {tool.description}".rstrip()
+    return f"- {tool.name} | <JSON for the schema {tool.parameters}>\n  {tool.description}".rstrip()
+
+
+def _field(schema: Any, required: bool) -> str:
+    rest = dict(schema) if isinstance(schema, dict) else {}
+    match rest:
+        case {"anyOf": [dict(only), {"type": "null"}], **others} if not required:
+            rest = only | others
+    if rest.get("default", 0) is None:
+        del rest["default"]
+    kind, note = rest.pop("type", "any"), rest.pop("description", "")
+    words = ["" if required else "optional", str(kind), json_text(rest) if rest else ""]
+    return f"<{' '.join(filter(None, words))}{note and ': '}{note}>"
