@@ -81,12 +81,15 @@ def diff(a: "Trace[Any] | State", b: "Trace[Any] | State") -> Diff:
         raise UsageError("diff takes two traces or two states. A trace's last state is .state.")
     if a is b:
         return Diff(())
-    messages = [[(at, _label(m), m) for at, m in enumerate(s["messages"])] for s in (a, b)]
     rest = [{k: v for k, v in s.items() if k not in ("messages", "ids")} for s in (a, b)]
     for state in rest:  # the rest of the setup repeats what these two hold
         setup = state.pop("setup")
         state.update(config=evolve(setup.speaker, tools=setup.tools))
-    return Diff((*_aligned(*messages), *differences("", *rest)))
+    return Diff((*message_changes(a["messages"], b["messages"]), *differences("", *rest)))
+
+
+def message_changes(a: Sequence[Message], b: Sequence[Message]) -> Iterator[Change]:
+    return _aligned(*([(at, _label(m), m) for at, m in enumerate(side)] for side in (a, b)))
 
 
 Item = tuple[int, str, Any]  # an index, a label to align by, and the value
@@ -94,7 +97,8 @@ Item = tuple[int, str, Any]  # an index, a label to align by, and the value
 
 def _label(message: Message) -> str:
     names = ", ".join(call.name for call in message.calls) or message.name
-    return f"{message.role}({names})" if names else message.role
+    who = {"user": "note" if message.note else "question", "assistant": "reply", "tool": "result"}
+    return f"{who[message.role]}({names})" if names else who[message.role]
 
 
 def _in_call_order(trace: Trace[Any]) -> list[Item]:

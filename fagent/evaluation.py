@@ -74,7 +74,9 @@ class Comparison:
         from rich.table import Table
 
         out = StringIO()
-        console = Console(file=out, markup=False, emoji=False, color_system=None, force_jupyter=False)
+        console = Console(
+            file=out, markup=False, emoji=False, color_system=None, force_jupyter=False
+        )
         for head, *rows in self._tables():
             table = Table(*head, box=box.SIMPLE_HEAD)
             for row in rows:

@@ -4,19 +4,29 @@ A pattern over several runs is a generator. It yields a `Run`, or a list of them
 and receives the traces. `drive` and `adrive` run it.
 """
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from fagent import (
-    Agent, Decision, Handoff, ModelError, Result, SetData, State, Think, Trace, UsageError, ask_model, begin,
+    Agent,
+    Decision,
+    Handoff,
+    ModelError,
+    Pattern,
+    Result,
+    Run,
+    SetData,
+    State,
+    Think,
+    Trace,
+    UsageError,
+    ask_model,
+    begin,
 )
-from fagent.loop.runs import Pattern, Run, adrive, drive
 from fagent.models import Model, connect, name_of
 from fagent.tools import SubAgent, Tool, tool
-
-__all__ = ["Pattern", "Run", "adrive", "as_tool", "best_of", "drive", "fallback", "handoff", "plan_and_execute", "revise"]
 
 T = TypeVar("T")
 
@@ -37,7 +47,13 @@ def handoff(to: Agent[Any] | str, description: str | None = None) -> Tool[Any]:
     """A tool that hands the conversation over. Use a name for an agent that is on the team already."""
     name, team = (to, []) if isinstance(to, str) else (to.name, [to])
     description = description or f"Hand the conversation over to {name}."
-    return tool(partial(_hand_over, name), name=f"transfer_to_{name}", description=description, idempotent=True, team=team)
+    return tool(
+        partial(_hand_over, name),
+        name=f"transfer_to_{name}",
+        description=description,
+        idempotent=True,
+        team=team,
+    )
 
 
 def _hand_over(name: str) -> Result:

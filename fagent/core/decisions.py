@@ -98,6 +98,7 @@ class Reply(_Brief):
     model: str = _remark("")  # who answered, by the provider's account
     seconds: float = _remark(0.0)
     ruled: bool = _remark(False)  # a rule answered in the model's place
+    altered: bool = _remark(False)  # a rule changed what the model answered
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,6 +146,7 @@ class Observe(_Brief):
     request: Call | None = None  # the call as run, where a rule rewrote it
     seconds: float = _remark(0.0)
     ruled: bool = _remark(False)  # a rule answered in the tool's place
+    altered: bool = _remark(False)  # a rule changed what the tool answered
 
     def __post_init__(self) -> None:
         require_text("Observe", "content", self.content)
@@ -187,6 +189,8 @@ class Halt(_Brief):
     reason: str = "halted"
     withdraw: bool = False
     usage: Usage = NO_USAGE
+    ruled: bool = _remark(False)
+    altered: bool = _remark(False)
 
 
 @dataclass(frozen=True, repr=False)

@@ -24,7 +24,7 @@ def rewrite(state: State, think: Think) -> Rewrite | None:
         offered = {spec.name: spec for spec in base.tools}
         changes["tools"] = tuple(t.name if offered.get(t.name) == t else t for t in think.tools)
     if think.messages is not base.messages:
-        _require_pairs(think.messages)
+        require_pairs(think.messages)
         pieces, edits = _as_ranges(state, think.messages)
         if pieces != (range(len(base.messages)),) or edits or state["edits"]:
             changes.update(messages=pieces, edits=edits)
@@ -51,7 +51,7 @@ def _as_ranges(
     return tuple(pieces), tuple(edits)
 
 
-def _require_pairs(messages: Sequence[Message]) -> None:
+def require_pairs(messages: Sequence[Message]) -> None:
     due: list[str | None] = []
     for message in messages:
         if message.role == "tool" and message.call_id in due:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress, count
+from operator import is_not
 from typing import Any, NamedTuple, Protocol, TypeAlias
 from zlib import crc32
 
@@ -150,6 +152,14 @@ def with_unique_ids(
         buckets[bucket] += f"{id}/"
         repaired.append(evolve(call, id=id) if attempt else call)
     return tuple(repaired), tuple(buckets)
+
+
+def in_common(a: Any, b: Any) -> int:
+    """How many of the very same messages two histories begin with."""
+    skipped = 0
+    if type(a) is type(b) is type(EMPTY) and a._root is b._root:  # only their tails can differ
+        skipped, a, b = len(a) - len(a._tail), a._tail, b._tail
+    return skipped + next(compress(count(), map(is_not, a, b)), min(len(a), len(b)))
 
 
 def indexed(messages: Any) -> "PVector[Message]":

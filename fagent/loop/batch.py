@@ -78,7 +78,9 @@ async def _many(
     progress: bool | None,
 ) -> Batch[T]:
     if isinstance(prompts, str) or concurrency < 1 or (id is not None and journal is None):
-        raise UsageError("run_many takes a list of prompts, concurrency >= 1, and id= with journal=.")
+        raise UsageError(
+            "run_many takes a list of prompts, concurrency >= 1, and id= with journal=."
+        )
     asks = [as_decision(prompt) for prompt in prompts]
     ids = [None] * len(asks) if journal is None else list(_ids(agent, asks, id))
     outcomes: list[Outcome] = [(Trace(), None)] * len(asks)

@@ -127,7 +127,7 @@ class Drive:
                     continue
                 job = plan(effect, self.trace.state, self.agent, self.scope)
                 if type(job) is not Job:
-                    decided.add(_route(effect)[0])
+                    decided.add(route_of(effect)[0])
                     await self._take(job)
                 elif (lane := job.scope.lane) is None:
                     jobs.append((effect, job))
@@ -141,7 +141,7 @@ class Drive:
     def _not_in_flight(self, todo: Any) -> list[Effect]:
         """A sub-agent's call also waits for all the work inside it."""
         busy = {route[:n] for route, _ in self.flight.values() for n in range(len(route) + 1)}
-        return [effect for effect in todo if _route(effect) not in busy]
+        return [effect for effect in todo if route_of(effect) not in busy]
 
     async def _work(self, jobs: list[tuple[Effect, Job]]) -> None:
         alone = len(jobs) == 1 and not self.flight
@@ -157,7 +157,7 @@ class Drive:
             result = await execute(job, self.waiter, self.emit if shown else None)
             return await self._take(conclude(job, result))
         for effect, job in jobs:
-            self.flight[self.waiter.spawn(_later(job, self.waiter))] = _route(effect), job
+            self.flight[self.waiter.spawn(_later(job, self.waiter))] = route_of(effect), job
         while self.flight:
             job, outcome = await self._landed()
             await self._take(decision := conclude(job, unwrap(outcome)))
@@ -204,10 +204,10 @@ def _hidden(job: Job) -> bool:
     return bool(job.thens or job.aside or job.scope.path)
 
 
-def _route(effect: Effect) -> tuple[str, ...]:
+def route_of(effect: Effect) -> tuple[str, ...]:
     if type(effect) is not Invoke:
         return ("",)
-    return (effect.call.id, *(() if effect.inner is None else _route(effect.inner)))
+    return (effect.call.id, *(() if effect.inner is None else route_of(effect.inner)))
 
 
 def _log_step(before: State, trace: Trace[Any]) -> None:

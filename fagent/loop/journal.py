@@ -42,7 +42,9 @@ class Journal:
         return self._read(id, strict).trace.typed(output)
 
     def __contains__(self, id: str) -> bool:
-        return bool(self.database.query("SELECT 1 FROM fagent_runs WHERE id = ?", ledger.check_id(id)))
+        return bool(
+            self.database.query("SELECT 1 FROM fagent_runs WHERE id = ?", ledger.check_id(id))
+        )
 
     def runs(
         self,

@@ -35,7 +35,12 @@ class Log:
     def __init__(
         self, database: Database, id: str, known: Stored | None, keep: Callable[[Stored], None]
     ) -> None:
-        self.id, self._database, self._known, self._keep = ledger.check_id(id), database, known, keep
+        self.id, self._database, self._known, self._keep = (
+            ledger.check_id(id),
+            database,
+            known,
+            keep,
+        )
         self.pending: list[Entry] = []  # stored together, before anything depends on them
         self._began: set[str] = set()
         self._claimed = self._closed = False
@@ -153,4 +158,6 @@ class Log:
             ledger.append(self._database, self.id, stored, batch)
             del self.pending[: len(batch)]
             trace = self.trace[: batch[-1].position] if self.pending else self.trace
-            self._stored = Stored(stored.run, trace, stored.entries + len(batch), frozenset(self._began))
+            self._stored = Stored(
+                stored.run, trace, stored.entries + len(batch), frozenset(self._began)
+            )

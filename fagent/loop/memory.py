@@ -56,5 +56,7 @@ def memory(
 
     Given a path or a URL, the database is opened on first use, so that replay needs none.
     """
-    kept = _Memory(journal if isinstance(journal, Journal) else os.fspath(journal), namespace, limit)
+    kept = _Memory(
+        journal if isinstance(journal, Journal) else os.fspath(journal), namespace, limit
+    )
     return [Tool(kept.remember, idempotent=True), Tool(kept.recall, idempotent=True)]

@@ -55,14 +55,14 @@ def opening(state: State, agent: Agent[Any], prompt: Decision | None, durable: b
             "registered. Import the module that registers it, and load the run again."
         )
     decisions = [] if state["setup"].agent == agent.config else [agent.config]
-    if prompt is not None and not _repeats(state, prompt, durable):
+    if prompt is not None and not repeats(state, prompt, durable):
         if decisions:
             fold(state, [*decisions, prompt])
         return [*decisions, prompt]
     return decisions if why_stuck(fold(state, decisions)) else [*decisions, Resume()]
 
 
-def _repeats(state: State, prompt: Decision, durable: bool) -> bool:
+def repeats(state: State, prompt: Decision, durable: bool) -> bool:
     """Whether this is a retried request, or the same script run again after a crash."""
     if type(prompt) is not Ask:
         return False

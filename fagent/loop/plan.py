@@ -3,7 +3,7 @@
 from collections.abc import Callable, Set
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from fagent.core.decisions import (
     Act,
@@ -37,6 +37,7 @@ INTERRUPTED = (
     "it began and its result was never stored, so it may have taken effect. Approve to run it "
     "again, Observe to supply its result, or Deny to fail it"
 )
+_REMARKED = (Reply, Observe, Halt)
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,12 @@ class Job:
     request: Any = None  # what the rules changed
     thens: tuple[Callable[[Any], Decision], ...] = ()
     aside: bool = False  # a `Consult`
+
+
+class Concluded(NamedTuple):
+    """An answer from a trace, which has been through its job's `thens` already."""
+
+    decision: Decision
 
 
 def plan(effect: Effect, state: State, agent: Agent[Any], scope: Scope) -> Job | Decision:
@@ -142,7 +149,7 @@ def _unwrapped(outcome: Any, thens: tuple[Any, ...]) -> tuple[Any, tuple[Any, ..
 
 
 def _marked(decision: Decision) -> Decision:
-    return evolve(decision, ruled=True) if isinstance(decision, Reply | Observe) else decision
+    return evolve(decision, ruled=True) if isinstance(decision, _REMARKED) else decision
 
 
 def _thought(job: Job, speaker: Agent[Any], changed: bool) -> Job:
@@ -193,14 +200,17 @@ def deps_of(job: Job) -> Any:
 
 def conclude(job: Job, result: Decision) -> Decision:
     """The decision to step, from what the world answered to a job."""
-    if isinstance(result, Reply) and type(job.effect) is Think:
+    thens = job.thens
+    if type(result) is Concluded:
+        result, thens = result.decision, ()
+    elif isinstance(result, Reply) and type(job.effect) is Think:
         result = _usable(job, result)
     elif type(result) is Observe and result.decisions:
         result = _with_sound_riders(job, result)
     elif type(result) is Listed and result in job.state["setup"].listed:
         result = Listed(result.source)
-    if job.thens:
-        result = _followed(result, job.thens)
+    if thens:
+        result = _followed(result, thens)
     if job.request is not None and isinstance(result, Reply | Observe):
         result = evolve(result, request=job.request)
     return _addressed(job.scope, result) if job.scope.path else result
@@ -241,7 +251,9 @@ def _followed(result: Decision, thens: tuple[Any, ...]) -> Decision:
     for function in thens:
         if isinstance(result, Halt | Hold):
             break
-        result = _instead(result, function(result))
+        changed = _instead(result, function(result))
+        marked = isinstance(changed, _REMARKED) and changed != result
+        result = evolve(changed, altered=True) if marked else changed
     return result
 
 
@@ -251,7 +263,7 @@ def _instead(old: Decision, new: Decision) -> Any:
         raise UsageError(f"A Then function returned {clip(repr(new))}, which is not a decision.")
     if new is old or not isinstance(new, Reply | Observe | Halt | Compact):
         return new
-    costs = ("usage", "seconds", "model", "ruled")
+    costs = ("usage", "seconds", "model", "ruled", "altered")
     kept = {n: getattr(old, n) for n in costs if hasattr(old, n) and not getattr(new, n, True)}
     return evolve(new, **kept)
 

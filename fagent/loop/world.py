@@ -35,16 +35,20 @@ recorders: list[Door] = []  # for threads, which do not inherit their starter's 
 observers: list[Door] = []  # inside the recorder, so they see only what really runs
 
 
+def current_recorder() -> Door | None:
+    return recorder.get() or (recorders[-1] if recorders else None)
+
+
 def execute(job: Job, waiter: Waiter, emit: Emit | None = None) -> Awaitable[Decision]:
     """What the world answers to a job."""
-    door = recorder.get() or (recorders[-1] if recorders else None)
+    door = current_recorder()
     go: Go = partial(_doers.dispatch(type(job.effect)), job, waiter)
     for around in (*observers, door) if door else observers:
-        go = partial(_through, around, job, go)
+        go = partial(through, around, job, go)
     return go(emit)
 
 
-def _through(door: Door, job: Job, go: Go, emit: Emit | None) -> Awaitable[Decision]:
+def through(door: Door, job: Job, go: Go, emit: Emit | None) -> Awaitable[Decision]:
     return door(job, emit, go)
 
 

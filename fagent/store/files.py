@@ -1,11 +1,10 @@
 """Traces as files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 from typing import Any, TypeVar, overload
 
-from fagent.core.decisions import Decision
-from fagent.core.errors import FormatError, UsageError
+from fagent.core.errors import UsageError
 from fagent.core.state import INITIAL, State
 from fagent.core.text import clip
 from fagent.store import lines
@@ -52,14 +51,14 @@ def load(path: PathLike, output: Any = None, *, strict: bool = True) -> Trace[An
     return trace[start:].typed(output)
 
 
-_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
 def first_of(place: PathLike, number: int, header: Any) -> Trace[Any]:
     """The trace before its first decision."""
     try:
         return Trace(state=codec(State).decode(header["state"]) if "state" in header else INITIAL)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise lines.damaged(place, number, f"its state is not valid: {clip(str(error))}") from error
 
 
@@ -70,6 +69,6 @@ def extended(
     for number, record in records:
         try:
             trace = trace.then(from_json(record) if strict else leniently(record))
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise lines.damaged(place, number, clip(str(error), 400)) from error
     return trace

@@ -97,7 +97,15 @@ def read(database: Database, id: str, known: Stored | None, strict: bool = True)
 def append(database: Database, id: str, stored: Stored, entries: Sequence[Entry]) -> None:
     now = time.time_ns() // 1000
     rows = [
-        (stored.run, seq, e.position, now, e.status, e.decision, json.dumps(e.began) if e.began else None)
+        (
+            stored.run,
+            seq,
+            e.position,
+            now,
+            e.status,
+            e.decision,
+            json.dumps(e.began) if e.began else None,
+        )
         for seq, e in enumerate(entries, stored.entries)
     ]
     statements: list[Statement] = [(_APPEND, rows)]
@@ -143,4 +151,6 @@ def runs(
         *chosen.values(),
         2**62 if limit is None else limit,
     )
-    return [RunInfo(*row[:3], *(datetime.fromtimestamp(t / 1e6, UTC) for t in row[3:])) for row in found]  # type: ignore[call-arg]
+    return [
+        RunInfo(*row[:3], *(datetime.fromtimestamp(t / 1e6, UTC) for t in row[3:])) for row in found
+    ]  # type: ignore[call-arg]

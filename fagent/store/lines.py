@@ -80,6 +80,22 @@ def parse(text: str) -> Any:
         raise FormatError(clip(str(error))) from None
 
 
+def is_ours(path: PathLike) -> bool:
+    """Whether a file begins with a fagent header, even a damaged one."""
+    with open(path, "rb") as file:
+        return b'"fagent":' in file.read(100)
+
+
+def kind_of(path: PathLike) -> str | None:
+    """What a file's fagent header says that it is. None for somebody else's file."""
+    with suppress(FormatError):
+        for _, record in read(path):
+            return (
+                str(record["fagent"]) if isinstance(record, dict) and "fagent" in record else None
+            )
+    return None
+
+
 def header(kind: str, **more: Any) -> dict[str, Any]:
     return {"fagent": kind, "version": VERSION, **more}
 

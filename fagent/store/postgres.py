@@ -84,7 +84,9 @@ class Postgres(Database):
         return text
 
     def _key(self, id: str) -> int:
-        return int.from_bytes(sha256(f"fagent {self._schema} {id}".encode()).digest()[:8], signed=True)
+        return int.from_bytes(
+            sha256(f"fagent {self._schema} {id}".encode()).digest()[:8], signed=True
+        )
 
     def _lock(self, id: str) -> Any:
         key = self._key(id)

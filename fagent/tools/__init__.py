@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fagent.core.extras import later
+from fagent.lazy import later
 from fagent.tools.kinds import Context, Result, SubAgent, Tool, describe, invoke, list_tools, tool
 from fagent.tools.results import to_text
 
@@ -16,12 +16,11 @@ else:
     __getattr__ = later(
         __name__,
         {
-            "calculator": "arithmetic",
-            "get_current_time": "clock",
-            "schema_tool": "json_schema",
-            "MCP": "mcp",
-            "mcp_servers": "mcp",
-            "file_reader": "reading",
+            "arithmetic": "calculator",
+            "clock": "get_current_time",
+            "json_schema": "schema_tool",
+            "mcp": "MCP mcp_servers",
+            "reading": "file_reader",
         },
     )
 

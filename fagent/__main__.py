@@ -1,0 +1,3 @@
+from fagent.cli import main
+
+main()

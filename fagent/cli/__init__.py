@@ -1,0 +1,50 @@
+"""The `fagent` command. It exits with 1 for an unfinished run or a difference, and 2 for an error."""
+
+import os
+import sys
+from typing import Any
+
+import click
+
+from fagent.cli import chatting, running, stored, viewing
+from fagent.cli.terminal import note
+from fagent.core.errors import FagentError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            note("Interrupted.")
+            sys.exit(130)
+        except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+            raise
+        except Exception as error:
+            if os.environ.get("FAGENT_DEBUG"):
+                raise
+            note(f"Error: {_explained(error)}")
+            sys.exit(2)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, FagentError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Check the path."
+    return f"{type(error).__name__}: {error}\nSet FAGENT_DEBUG=1 to see where."
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="fagent")
+def main() -> None:
+    """Run LLM agents, and look at, replay and compare their runs."""
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+for _command in (
+    *(running.run, chatting.chat, viewing.show, viewing.diff, viewing.replay),
+    *(stored.runs, stored.resume, stored.approve, stored.deny, stored.worker),
+):
+    main.add_command(_command)

@@ -1,0 +1,141 @@
+"""`fagent show`, `diff` and `replay`."""
+
+import sys
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import click
+
+import fagent
+from fagent import Trace, UsageError
+from fagent.cli.agents import imported
+from fagent.cli.terminal import note, say
+from fagent.core.text import clip
+
+_journal = click.option("--journal", metavar="FILE|URL", help="Look for runs here, by their ids.")
+_id = click.option("--id", help="The run in the journal.")
+_run = click.option(
+    "--run", "number", type=click.IntRange(1), help="Which run, of a file that has several."
+)
+
+
+def traces_in(
+    source: str | None, journal: str | None, number: int | None, strict: bool = False
+) -> list[Trace[Any]]:
+    """The runs in a trace file, a recording or a transcript, or the run with that id."""
+    from fagent.store import exchanges, lines, recordings
+
+    if source is None:
+        raise click.UsageError("Name a file, or a run and its --journal.")
+    if journal is not None:
+        with fagent.Journal(journal, read_only=True) as stored:
+            if source in stored or not Path(source).exists():
+                return [stored.load(source, strict=strict)]
+    with open(source, "rb") as file:
+        head = file.read(200)
+    if head.startswith(b"SQLite format"):
+        raise UsageError(f"{source} is a database. Write: ID --journal {source}")
+    if lines.kind_of(source) == "recording":
+        traces = [exchanges.trace_of(lane) for lane in recordings.read(source)]
+    elif lines.is_ours(source):
+        traces = [fagent.load(source, strict=strict)]
+    else:
+        from fagent.transcripts import read
+
+        traces = read(source)
+    if not 0 < (number or 1) <= len(traces):
+        raise UsageError(f"{source} has {len(traces)} runs.")
+    return traces if number is None else [traces[number - 1]]
+
+
+def _one(traces: list[Trace[Any]]) -> Trace[Any]:
+    if len(traces) > 1:
+        raise UsageError(f"There are {len(traces)} runs in the file. Choose one with --run N.")
+    return traces[0]
+
+
+@click.command()
+@click.argument("source", metavar="FILE|ID", required=False)
+@click.option("--at", type=int, help="Show the state after this many decisions.")
+@click.option("--html", metavar="OUT", help="Write the explorer as one file that works offline.")
+@_run
+@_journal
+@_id
+def show(
+    source: str | None,
+    at: int | None,
+    html: str | None,
+    number: int | None,
+    journal: str | None,
+    id: str | None,
+) -> None:
+    """Show a trace, a recording, an OpenAI or Anthropic transcript, or a stored run."""
+    from fagent.render import state_text, trace_text
+
+    journal, source = (journal or source, id) if id else (journal, source)
+    traces = traces_in(source, journal, number)
+    if at is not None:
+        trace = _one(traces)
+        if not -len(trace) - 1 <= at <= len(trace):
+            raise UsageError(f"The run has {len(trace)} decisions: --at takes 0 to {len(trace)}.")
+        if html is None:
+            return say(state_text(trace.states[at]))
+        traces = [trace[: at % (len(trace) + 1)]]
+    if html is not None:
+        from fagent.notebook import to_html
+
+        if Path(html).exists() and any(
+            p and Path(p).exists() and Path(html).samefile(p) for p in (source, journal)
+        ):
+            raise UsageError(f"{html} holds the run itself. Name another file for --html.")
+        Path(html).write_text(to_html(_one(traces)), encoding="utf-8", errors="backslashreplace")
+        return note(f"Wrote {html}.")
+    for n, trace in enumerate(traces, 1):
+        say(f"Run {n} of {len(traces)}\n" * (len(traces) > 1) + trace_text(trace))
+
+
+@click.command()
+@click.argument("a")
+@click.argument("b")
+@_run
+@_journal
+def diff(a: str, b: str, number: int | None, journal: str | None) -> None:
+    """Show how two runs differ. Exits with 1 if they do."""
+    sides = traces_in(a, journal, number), traces_in(b, journal, number)
+    diffs = [fagent.diff(*pair) for pair in zip_longest(*sides, fillvalue=Trace[Any]())]
+    for n, changes in enumerate(diffs, 1):
+        say(f"Run {n}: " * (len(diffs) > 1) + ("\n".join(map(str, changes)) or repr(changes)))
+    sys.exit(any(diffs))
+
+
+@click.command()
+@click.argument("source", metavar="FILE|ID", required=False)
+@click.option("--agent", metavar="MODULE:NAME", help="Run this agent against the trace.")
+@click.option("--live", type=click.Choice(["tools", "model"]), help="What runs for real.")
+@_run
+@_journal
+@_id
+def replay(
+    source: str | None,
+    agent: str | None,
+    live: Any,
+    number: int | None,
+    journal: str | None,
+    id: str | None,
+) -> None:
+    """Replay a run with no model and no tools. With no agent, refold it and check it."""
+    if live and not agent:
+        raise click.UsageError("--live needs --agent.")
+    today = imported(agent) if agent else None  # first, as it may register types of decision
+    journal, source = (journal or source, id) if id else (journal, source)
+    for trace in traces_in(source, journal, number, strict=True):
+        try:
+            replayed = trace if today is None else fagent.replay(trace, today, live)
+        except fagent.Divergence as divergence:
+            note(str(divergence))
+            sys.exit(1)
+        answer = f": {clip(replayed.state['answer'], 200)}" if replayed.status == "done" else ""
+        say(
+            f"{'Replayed' if today else 'Refolded'} {len(replayed):,} decisions, {replayed.status}{answer}"
+        )

@@ -1,0 +1,40 @@
+"""`Divergence`: today's run is not the recorded one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fagent.comparing import Change
+from fagent.core.errors import FagentError
+from fagent.core.messages import Call
+
+_SHOWN = 6
+
+
+class Divergence(FagentError, AssertionError):
+    """`index` is the step that differs, and `changes` how. `call` is one that was never recorded."""
+
+    def __init__(
+        self,
+        index: int,
+        what: str,
+        changes: Sequence[Change] = (),
+        fix: str = "",
+        call: Call | None = None,
+    ) -> None:
+        super().__init__(index, what, tuple(changes), fix, call)
+        self.index, self.what, self.changes, self.fix, self.call = self.args
+
+    def __str__(self) -> str:
+        shown = [str(change) for change in self.changes[:_SHOWN]]
+        if len(self.changes) > _SHOWN:
+            shown.append(f"… and {len(self.changes) - _SHOWN:,} more")
+        key = " (- recorded, + now)" if any(c.kind == "changed" for c in self.changes) else ""
+        return "\n".join([f"Step {self.index}: {self.what}{key}.", *shown, self.fix]).strip()
+
+    def __repr__(self) -> str:
+        return f"<Divergence at step {self.index}: {self.what}>"
+
+    def _repr_html_(self) -> Any:
+        from fagent.render import divergence_html
+
+        return divergence_html(self.index, self.what, self.changes, self.fix)

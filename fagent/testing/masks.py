@@ -1,0 +1,126 @@
+"""Text that must not count: secrets, which are never written, and parts that vary."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import is_dataclass
+from functools import lru_cache, partial
+from typing import Any, TypeAlias
+from urllib.parse import quote
+
+from pyrsistent import PMap, PVector, pmap
+
+from fagent.core.errors import UsageError
+from fagent.core.values import evolve
+
+Secrets: TypeAlias = Mapping[str, str] | Iterable[str]
+Vary: TypeAlias = Iterable[str | re.Pattern[str] | Callable[[str], str]]
+
+_SHORTEST = 12  # a shorter value in the environment could be an ordinary word
+_SECRET_NAME = re.compile(
+    r"KEY(?!BOARD|MAP|RING|CHAIN)|TOKEN(?!IZER)|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|COOKIE|BEARER"
+    r"|WEBHOOK|AUTHORIZATION|CONNECTION_STRING|(^|_)(PASS|PAT|DSN)(_|$)|_(AUTH|PWD)$",
+    re.IGNORECASE,
+)
+_URL_NAME = re.compile(r"UR[LI]|PROXY", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:(\S+)@")
+# A secret may stand inside a call's arguments or a URL, escaped.
+_FORMS: dict[str, Callable[[str], str]] = {
+    "": str,
+    ":json": lambda value: json.dumps(value, ensure_ascii=False)[1:-1],
+    ":ascii": lambda value: json.dumps(value)[1:-1],
+    ":url": partial(quote, safe="", errors="surrogatepass"),
+}
+
+
+@lru_cache(maxsize=4096)
+def _suspect(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name) or _URL_NAME.search(name))
+
+
+class Masks:
+    """`secrets` are values, names of environment variables, or a mapping of labels to values."""
+
+    def __init__(self, secrets: Secrets = (), vary: Vary = (), environment: bool = True) -> None:
+        if isinstance(secrets, str) or isinstance(vary, str | re.Pattern) or callable(vary):
+            raise UsageError("secrets= and vary= are lists: write secrets=[value], vary=[pattern].")
+        self._given = dict(secrets) if isinstance(secrets, Mapping) else list(secrets)
+        self._vary = [v if callable(v) else partial(re.compile(v).sub, "<varies>") for v in vary]
+        self._environment = environment
+        self._marks: dict[str, str] = {}  # by secret; a secret that has been changed stays here
+        self._secrets: dict[str, str] = {}  # by mark
+        self._seen: dict[str, str] = {}
+        self._pattern: re.Pattern[str] | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Look at the environment again, as a test may set a key half-way."""
+        found = self._found()
+        if found == self._seen:
+            return
+        self._seen = found
+        for label, secret in sorted(found.items()):
+            for form, escape in _FORMS.items():
+                self._marks.setdefault(escape(secret), mark := f"<secret:{label}{form}>")
+                self._secrets[mark] = escape(secret)
+        # Marks stand for themselves, so that masking twice changes nothing.
+        texts = sorted({*self._marks, *self._secrets}, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, texts)))
+
+    def _found(self) -> dict[str, str]:
+        found = {}
+        for name in filter(_suspect, list(os.environ) if self._environment else ()):
+            value = os.environ.get(name, "").strip()
+            password = _URL_PASSWORD.search(value)
+            if len(value) >= _SHORTEST and (password or _SECRET_NAME.search(name)):
+                found[name] = value
+            if password and len(password[1]) >= _SHORTEST:
+                found[f"{name}.password"] = password[1]
+        if isinstance(self._given, dict):
+            found |= self._given
+        else:
+            found |= {
+                str(n): os.environ.get(given, given) for n, given in enumerate(self._given, 1)
+            }
+        return {label: secret for label, secret in found.items() if secret}
+
+    @property
+    def secret(self) -> bool:
+        return bool(self._marks)
+
+    def _swapped(self, table: Mapping[str, str], text: str) -> str:
+        return self._pattern.sub(lambda m: table.get(m[0], m[0]), text) if self._pattern else text
+
+    def hidden(self, value: Any) -> Any:
+        """The value with a mark in the place of each secret."""
+        return _with_text(partial(self._swapped, self._marks), value) if self._marks else value
+
+    def revealed(self, value: Any) -> Any:
+        """The value with today's secret in the place of each mark."""
+        return _with_text(partial(self._swapped, self._secrets), value) if self._marks else value
+
+    def steady(self, value: Any) -> Any:
+        """The value as it is compared: no secrets, and nothing that varies."""
+        value = self.hidden(value)
+        for change in self._vary:
+            value = _with_text(change, value)
+        return value
+
+
+def _with_text(change: Callable[[str], str], value: Any) -> Any:
+    """JSON data or a value of fagent's own, with every text in it changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list | tuple | PVector):
+        return (list if type(value) is list else tuple)(_with_text(change, item) for item in value)
+    if isinstance(value, dict | PMap):
+        items = {
+            change(key) if len(key) >= _SHORTEST else key: _with_text(change, item)
+            for key, item in value.items()
+        }
+        return items if type(value) is dict else pmap(items)
+    if is_dataclass(value) and type(value).__module__.startswith("fagent."):
+        parts = {k: _with_text(change, v) for k, v in vars(value).items() if v and k != "role"}
+        return evolve(value, **parts)
+    return value

@@ -1,0 +1,251 @@
+"""`replay`: today's agent against a trace."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from fagent.comparing import Change
+from fagent.core.decisions import (
+    Approve,
+    Ask,
+    Child,
+    Compact,
+    Configure,
+    Decision,
+    Deny,
+    Halt,
+    Hold,
+    Listed,
+    Nudge,
+    Observe,
+    Reply,
+    Resume,
+    Unknown,
+    innermost,
+)
+from fagent.core.effects import Effect, Invoke, ListTools, Think, branches
+from fagent.core.errors import FormatError, InvalidDecision, UsageError
+from fagent.core.state import State, held, slot_of, within
+from fagent.core.text import clip
+from fagent.core.values import evolve
+from fagent.loop import world
+from fagent.loop.agent import Agent
+from fagent.loop.drive import route_of
+from fagent.loop.plan import Job, Scope, conclude, plan
+from fagent.loop.run import run
+from fagent.loop.waiting import BLOCKING, block
+from fagent.store.exchanges import lane_of
+from fagent.testing.divergence import Divergence
+from fagent.testing.masks import Masks, Vary
+from fagent.testing.matching import canonical
+from fagent.testing.player import Live, Player
+from fagent.trace import T, Trace
+
+_FIX = "To accept the change, run the agent again and save the new trace."
+_SUPPLY = (
+    "To go on, give its result: replay(trace, agent, live='model', "
+    "after=error.trace.then(Observe(error.call.id, '...')))"
+)
+
+
+def replay(
+    trace: Trace[Any],
+    agent: Agent[T],
+    live: Live = None,
+    start: int = 0,
+    *,
+    vary: Vary = (),
+    after: Trace[Any] | None = None,
+) -> Trace[T]:
+    """Run today's agent against a trace, from decision `start` on, or raise `Divergence`.
+
+    `live` is what runs for real: "tools", a list of tools, or "model". A live model may take its
+    own way: it is asked the recorded questions, and its calls get the recorded results. `after` is
+    such a replay so far, to go on from. `vary` has patterns for text that may differ.
+    """
+    __tracebackhide__ = True
+    if not (isinstance(trace, Trace) and isinstance(agent, Agent)):
+        raise UsageError("replay takes a Trace and then an Agent. To read a file, use load(path).")
+    if not -len(trace) <= start <= len(trace) or (after is not None and live != "model"):
+        raise UsageError(f'start= is at most {len(trace)}, and after= needs live="model".')
+    if name := trace.state["unknown"]:
+        raise FormatError(f"The decision type {clip(name)!r} is not registered: import its module.")
+    start, trace = len(trace[:start].whole), trace.whole
+    fix = _SUPPLY if live == "model" else _FIX
+    player = Player([lane := lane_of(trace)], Masks((), vary, environment=False), live, False, fix)
+    for exchange in lane:
+        if exchange.index < start:
+            player.matcher.take(exchange.asked)
+    now = (trace[:start] if after is None else after.whole).typed(agent.output)
+    with _through(player):
+        if live == "model":
+            return _free(trace, now, agent, start if after is None else None)
+        return _lockstep(trace, now, agent, player)
+
+
+@contextmanager
+def _through(player: Player) -> Iterator[None]:
+    """What the player lets through still meets the recording of the test that we are in."""
+    outer = world.current_recorder()
+
+    async def door(job: Job, emit: Any, go: world.Go) -> Decision:
+        return await player(job, emit, partial(world.through, outer, job, go) if outer else go)
+
+    token = world.recorder.set(door)
+    try:
+        yield
+    finally:
+        world.recorder.reset(token)
+
+
+# The recorded model: one decision at a time, in the recorded order.
+
+
+def _lockstep(trace: Trace[Any], now: Trace[T], agent: Agent[T], player: Player) -> Trace[T]:
+    __tracebackhide__ = True
+    index, scope = len(now), Scope("replay")
+    try:
+        for index, recorded in enumerate(trace[len(now) :], len(now)):
+            if now.state["setup"].agent != agent.config and _needs_agent(now.state, recorded):
+                now = now.then(agent.config)
+            if type(recorded) is not Configure:
+                now = _matched(recorded, now, agent, scope, player)
+        index = len(trace)
+        if trace.status not in ("thinking", "acting") and now.status != trace.status:
+            change = Change("changed", "status", _standing(trace), _standing(now))
+            raise Divergence(index, "the run ends differently", [change])
+    except BaseException as error:
+        if isinstance(error, Divergence):
+            error.index, error.fix = index, _FIX
+        error.__dict__["trace"] = now
+        raise
+    return now
+
+
+def _needs_agent(state: State, recorded: Decision) -> bool:
+    return type(recorded) is Configure or state["status"] != "idle" or type(recorded) is Ask
+
+
+def _standing(trace: Trace[Any]) -> str:
+    return f"{trace.status} ({trace.state['reason']})" if trace.state["reason"] else trace.status
+
+
+def _matched(
+    recorded: Decision, now: Trace[T], agent: Agent[T], scope: Scope, player: Player
+) -> Trace[T]:
+    __tracebackhide__ = True
+    path, inner = innermost(recorded)
+    if type(inner) is Resume and now.status != "halted":
+        return now
+    effect = None if _by_a_person(now.state, path, inner) else _effect(now.state, path, inner)
+    job = None if effect is None else plan(effect, now.state, agent, scope)
+    if type(inner) is Configure and not (
+        type(job) is Child and type(innermost(job)[1]) is Configure
+    ):
+        return now  # a sub-agent that had been changed in mid-run
+    if type(job) is Job and not _is_answer(inner) and not (job.thens or _is_users(job)):
+        job = None  # it was stepped by hand
+    if job is None:
+        try:
+            return now.then(recorded)
+        except InvalidDecision:
+            what = (
+                f"{clip(repr(inner))} is recorded, but the run is now {clip(_standing(now), 200)}"
+            )
+            raise Divergence(0, what) from None
+    if type(job) is Job:
+        if _is_answer(inner) and getattr(inner, "ruled", False) and type(inner) is not Compact:
+            raise Divergence(0, f"no rule decides {clip(repr(inner), 120)} any more")
+        if type(inner) is Hold and not job.thens:
+            raise Divergence(0, f"no rule holds the call {clip(inner.call_id)} any more")
+        try:
+            job = conclude(job, block(world.execute(job, BLOCKING)))  # type: ignore[arg-type]
+        except Divergence:
+            if _is_answer(inner):
+                raise
+            return now.then(recorded)
+    today = innermost(job)[1]
+    if today is not inner and type(inner) is not Configure:
+        if not _is_answer(inner) and not path and type(today) is not type(inner):
+            return now.then(recorded)  # by hand, while a rule was waiting for its turn
+        if changes := player.matcher.changes(_bare(inner), _bare(today)):
+            raise Divergence(0, "the rules decide otherwise", changes)
+    return now.then(job)
+
+
+def _by_a_person(state: State, path: tuple[str, ...], decision: Decision) -> bool:
+    if isinstance(decision, Observe):
+        slot = slot_of(within(state, path), decision.call_id)
+        return slot is None or slot.held is not None
+    if isinstance(decision, Hold | Halt):
+        return (
+            decision.interrupted
+            if isinstance(decision, Hold)
+            else not (decision.ruled or decision.altered)
+        )
+    return isinstance(decision, Approve | Deny | Resume | Nudge) or (
+        type(decision) is Ask and not path
+    )
+
+
+def _is_answer(decision: Decision) -> bool:
+    return isinstance(decision, Reply | Observe | Listed | Compact | Hold | Halt)
+
+
+def _is_users(job: Job) -> bool:
+    return not isinstance(job.effect, Think | Invoke | ListTools)
+
+
+def _effect(state: State, path: tuple[str, ...], decision: Decision) -> Effect | None:
+    """The effect that a decision answers: the one for its call, or the first in its sub-agent."""
+    route = (*path, decision.call_id) if isinstance(decision, Observe | Hold) else path
+    return next((e for e in branches(state) if route_of(e)[: len(route)] == route), None)
+
+
+def _bare(decision: Decision) -> Decision:
+    """The matcher has compared the request already."""
+    return evolve(decision, request=None) if isinstance(decision, Reply | Observe) else decision
+
+
+# A live model: the recorded questions, and whatever comes of them.
+
+
+def _free(trace: Trace[Any], now: Trace[T], agent: Agent[T], start: int | None) -> Trace[T]:
+    __tracebackhide__ = True
+    verdicts, inputs = {}, []
+    for index, (state, decision) in enumerate(zip(trace.states, trace, strict=False)):
+        if isinstance(decision, Approve | Deny | Observe):
+            verdicts |= {canonical(c): decision for c, _ in held(state) if c.id == decision.call_id}
+        elif type(decision) is Ask or (not branches(state) and _is_data(decision)):
+            inputs.append((index, decision))
+    if start is None:
+        asked = sum(type(decision) is Ask for decision in now)
+        starts = [-1, *(index for index, decision in inputs if type(decision) is Ask)]
+        start = starts[min(asked, len(starts) - 1)] + 1
+    try:
+        now = _settled(agent, now, verdicts) if now.status != "idle" else now
+        for decision in (decision for index, decision in inputs if index >= start):
+            if now.status == "waiting":
+                break
+            now = (
+                _settled(agent, run(agent, decision, after=now), verdicts)
+                if type(decision) is Ask
+                else now.then(decision)
+            )
+    except Divergence as error:
+        error.index = len(error.trace)
+        raise
+    return now
+
+
+def _is_data(decision: Decision) -> bool:
+    return not isinstance(decision, Configure | Resume | Halt | Child | Unknown | Compact | Nudge)
+
+
+def _settled(agent: Agent[T], now: Trace[T], verdicts: dict[Any, Any]) -> Trace[T]:
+    """Run on, answering held calls as the person did who was asked the same."""
+    now = run(agent, after=now) if now.status in ("thinking", "acting") else now
+    while known := [call for call, _ in held(now.state) if canonical(call) in verdicts]:
+        now = run(agent, evolve(verdicts[canonical(known[0])], call_id=known[0].id), after=now)
+    return now
