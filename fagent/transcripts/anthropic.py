@@ -80,12 +80,18 @@ def _shown(role: str, blocks: list[Record]) -> Entry:
     texts, images = [], []
     for block in blocks:
         if (kind := text(block, "type")) == "text":
-            texts.append(text(block, "text"))
+            texts.append(_text(block))
         elif kind == "image" and role != "system":
             images.append(_image(record(block.get("source"), "an image's 'source'")))
         else:
             refuse(f"the {role} message's block of type", kind)
     return Entry(role, joined(texts), images=tuple(images))
+
+
+def _text(block: Record) -> str:
+    if block.get("citations"):
+        refuse("the field", "citations")
+    return text(block, "text")
 
 
 def _image(source: Record) -> Image:
@@ -100,7 +106,7 @@ def _reply(blocks: list[Record]) -> Entry:
     texts, calls, thinking = [], [], []
     for block in blocks:
         if (kind := text(block, "type")) == "text":
-            texts.append(text(block, "text"))
+            texts.append(_text(block))
         elif kind == "tool_use":
             arguments = json_text(block.get("input", {}))
             calls.append(Call(text(block, "name"), arguments, text(block, "id", "")))
@@ -109,7 +115,7 @@ def _reply(blocks: list[Record]) -> Entry:
         else:
             refuse("the assistant message's block of type", kind)
     opaque = Opaque(_PROVIDER, json_text(thinking)) if thinking else None
-    return Entry("assistant", "".join(texts), tuple(calls), opaque=opaque)
+    return Entry("assistant", joined(texts), tuple(calls), opaque=opaque)
 
 
 def _spec(tool: Record) -> ToolSpec:

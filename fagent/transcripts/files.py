@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fagent.core.errors import FormatError
+from fagent.core.text import clip
 from fagent.store.lines import PathLike, damaged, parse
 from fagent.trace import Trace
 from fagent.transcripts.anthropic import ANTHROPIC
@@ -14,6 +15,8 @@ from fagent.transcripts.openai import OPENAI
 
 MAX_SIZE = 512 * 2**20
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image")
+# Keys beside `messages` that hold more of the conversation. Others, such as a score, are not read.
+_UNREAD = ("functions", "choices", "response", "completion", "instructions", "system_prompt")
 
 
 def read(path: PathLike) -> list[Trace[str]]:
@@ -27,10 +30,10 @@ def read(path: PathLike) -> list[Trace[str]]:
         raise FormatError(f"{name} is empty: it holds no messages.")
     if len(items) == 1 and isinstance(values := items[0][1], list):
         items = [(f"item {at}", value) for at, value in enumerate(values)]
-        if not (values and _is_run(values[0])):
+        if not any(map(_is_run, values)):
             with located(name):
                 return [_run(values)]
-    if not _is_run(items[0][1]):
+    if isinstance(first := items[0][1], dict) and "role" in first and not _is_run(first):
         try:
             return [trace_of(_format_of({"messages": [value for _, value in items]}), items)]
         except FormatError as error:
@@ -66,8 +69,14 @@ def _is_run(value: Any) -> bool:
 
 def _run(value: Any) -> Trace[str]:
     if not _is_run(value):
-        raise FormatError("a run should be a list of messages or an object with 'messages'")
+        found = f"has the keys {list(value)}" if isinstance(value, dict) else f"is {value!r}"
+        raise FormatError(
+            "expected a run (a list of messages, or an object with 'messages') or, on every line, "
+            f"a message with a 'role', but it {clip(found)}"
+        )
     run = {"messages": value} if isinstance(value, list) else value
+    for key in filter(run.get, _UNREAD):
+        raise FormatError(f"{key!r} would be lost; move it to 'messages' or 'tools', or remove it")
     request = {key: run.get(key) for key in ("system", "tools", "model")}
     return trace_of(_format_of(run), numbered(run["messages"]), **request)
 

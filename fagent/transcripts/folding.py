@@ -17,6 +17,7 @@ from fagent.trace import Trace
 from fagent.transcripts.entries import Entry, Format, located, record, sequence, text
 
 KEY = "fagent.transcripts"
+MAX_CALLS = 2_000  # in one message: each result is stepped past all the others
 _GAP = "\n\n"  # between system messages in a row
 _NO_RESULT = "Interrupted: the log has no result for this call."
 _OF_MESSAGE = [field.name for field in fields(Entry) if field.name != "labels"]
@@ -76,6 +77,8 @@ class _Log:
             self._note(system=[[e.role, len(e.content), e.labels] for e in group])
 
     def _speech(self, entry: Entry) -> None:
+        if len(entry.calls) > MAX_CALLS:
+            raise FormatError(f"it has over {MAX_CALLS:,} calls; spread them over several turns")
         if entry.role == "user":
             self._step(Ask(entry.content, entry.images))
         else:
