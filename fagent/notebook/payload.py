@@ -9,7 +9,6 @@ import zlib
 from base64 import b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
-from operator import eq
 from typing import Any
 
 from pyrsistent import PVector
@@ -18,7 +17,7 @@ from fagent.core import decisions as d
 from fagent.core.errors import UsageError
 from fagent.core.messages import Message
 from fagent.core.requests import sent
-from fagent.core.state import INITIAL, Setup, State
+from fagent.core.state import INITIAL, Setup, State, in_common
 from fagent.core.values import evolve, json_text
 from fagent.render.moments import (
     Moment,
@@ -110,7 +109,7 @@ def _history(before: State | None, after: State, decision: d.Decision = None) ->
     if old is not new:
         riders = [rider for slot in before["open"] for rider in slot.riders]
         appends = all(map(_only_appends, [decision, *riders]))
-        kept = len(old) if appends else _kept(list(old), list(new))
+        kept = len(old) if appends else in_common(old, new)
         change["added"] = [message_words(new[at]) for at in range(kept, len(new))]
         if kept < len(old):
             change["dropped"] = len(old) - kept
@@ -123,10 +122,6 @@ def _history(before: State | None, after: State, decision: d.Decision = None) ->
                 (at, message_words(m)) for at, m in sorted(after["edits"].items())
             ]
     return change
-
-
-def _kept(old: list[Message], new: list[Message]) -> int:
-    return len(old) if old == new[: len(old)] else sum(takewhile(bool, map(eq, old, new)))
 
 
 def _only_appends(decision: d.Decision) -> bool:
