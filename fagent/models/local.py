@@ -128,7 +128,7 @@ _loading = threading.Lock()
 def _server(path: Path | None, context: int, threads: int | None, process: int) -> Any:
     """One for the process, whichever agents use it. It serves a request at a time."""
     with extra("local"):
-        import xllamacpp
+        import xllamacpp  # type: ignore[import-untyped, unused-ignore]
     from fagent.models.weights import default_weights
 
     path = path or default_weights()

@@ -111,7 +111,8 @@ def _convert(source: Path, target: Path) -> None:
             writer.write_header_to_file()
             writer.write_kv_data_to_file()
             writer.write_ti_data_to_file()
-            for name, tensor in tqdm(tensors.items(), desc="Converting", unit=" tensors"):
+            progress = tqdm(tensors.items(), desc="Converting")  # type: ignore[no-untyped-call]
+            for name, tensor in progress:
                 (start, stop), shape = tensor["data_offsets"], tensor["shape"]
                 file.seek(body + start)
                 halves = np.frombuffer(file.read(stop - start), "<u2")

@@ -112,7 +112,7 @@ def test_one_huge_line_is_paged_in_constant_memory(tmp_path):
 
 def test_another_encoding_is_an_argument_that_the_error_names(tmp_path):
     (tmp_path / "f").write_text("绿茶", "gbk")
-    with pytest.raises(ToolError, match="not utf-8 text.*'encoding'"):
+    with pytest.raises(ToolError, match=r"not utf-8 text.*'encoding'"):
         file_reader(tmp_path)("f")
     assert file_reader(tmp_path)("f", encoding="gbk") == "绿茶"
     assert file_reader(tmp_path, encoding="gbk")("f") == "绿茶"

@@ -35,7 +35,7 @@ _CLOSING = re.compile(rf"^</{_TAG}>|</{_TAG}>(?=\s*\n\s?\S|\s*\**(?:action|final
 _NO_TOOL = re.compile(
     r"[\s*`\"'(\[]*(?:none|null|n/a|no[ _](?:action|tool)|final[ _]answer|无)(?![\w-])", re.I
 )
-_NAME = re.compile(r"[\s*`\"'\[]*(\w+(?:[-./]\w+)*)[*`\"'\]]*")
+_NAME = re.compile(r"[\s*`\"'\[]*(\w(?:[-./\w]*\w)?)[*`\"'\]]*")
 _LEAD = re.compile(  # what may stand between the name and the arguments
     r"[\s|｜(:：*]*+(?:(?:action[ _])?(?:input|arg(?:ument)?s|param(?:eter)?s)[*:：= ]+\s*)?"
     r"(?:`+(?:json5?|python)?\s*)?",
