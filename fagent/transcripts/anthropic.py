@@ -19,6 +19,7 @@ from fagent.transcripts.entries import (
     parts,
     record,
     refuse,
+    role_of,
     spec,
     text,
 )  # fmt: skip
@@ -56,9 +57,8 @@ def to_anthropic(trace: Trace[Any]) -> dict[str, Any]:
 
 
 def _entries(message: Record) -> list[Entry]:
-    role, blocks = text(message, "role"), parts(message.get("content", ()))
-    if role not in ("system", "user", "assistant"):
-        refuse("a message with the role", role)
+    role = role_of(message, "system", "user", "assistant")
+    blocks = parts(message.get("content", ()))
     *others, last = [_reply(blocks)] if role == "assistant" else _said(role, blocks)
     return [*others, replace(last, labels=labels(message, ("role", "content")))]
 

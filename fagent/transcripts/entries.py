@@ -52,6 +52,12 @@ def refuse(what: str, name: Any) -> NoReturn:
     raise FormatError(f"a trace cannot hold {what} {clip(repr(name))}; remove it or make it text")
 
 
+def role_of(message: Record, *roles: str) -> str:
+    if (role := text(message, "role")) not in roles:
+        raise FormatError(f"the role {clip(role)!r} is not one of {', '.join(roles)}")
+    return role
+
+
 def _misshapen(what: str, wanted: str, value: Any) -> FormatError:
     found = "missing" if value is None else clip(repr(value), 60)
     return FormatError(f"{what} should be {wanted}, but is {found}")

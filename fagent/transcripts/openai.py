@@ -16,6 +16,7 @@ from fagent.transcripts.entries import (
     parts,
     record,
     refuse,
+    role_of,
     sequence,
     spec,
     text,
@@ -39,9 +40,8 @@ def to_openai(trace: Trace[Any]) -> list[dict[str, Any]]:
 
 
 def _entries(message: Record) -> Iterator[Entry]:
-    role, known = text(message, "role"), ["role", "content"]
-    if role not in ("system", "developer", "user", "assistant", "tool"):
-        refuse("a message with the role", role)
+    role = role_of(message, "system", "developer", "user", "assistant", "tool")
+    known = ["role", "content"]
     texts, images = [], []
     for part in parts(message.get("content", ())):
         kind = text(part, "type")

@@ -9,6 +9,7 @@ import pytest
 
 from fagent import Act, Agent, Call, Finish, Image, Listed, ToolError, arun, load, run, save, tool
 from fagent.models import scripted
+from fagent.testing import recording, replay
 from tests.sources.helpers import TOKEN, calling, eventually, offered, result, results
 
 ADD = Call("add", {"a": 2, "b": 3})
@@ -144,6 +145,19 @@ def test_a_change_of_tools_rides_on_the_result_that_made_it(fresh, tmp_path):
     assert "no tool named 'grow'" in gone.content
     save(trace, tmp_path / "trace")
     assert load(tmp_path / "trace").state == trace.state
+
+
+def test_a_recording_replays_with_no_server_and_no_key(fresh, tmp_path):
+    calls = Call("reveal"), Call("media"), Call("grow"), Call("grown")
+    with recording(tmp_path / "tape", "record"), fresh.mcp:
+        live = run(calling([fresh.mcp], *calls), "go")
+    fresh.stop()
+    agent = calling([fresh.client("another-key")], *calls)
+    with recording(tmp_path / "tape"):
+        assert run(agent, "go") == live
+    assert replay(live, agent) == live
+    assert (results(live)[-1].content, fresh.noted("start")) == ("new", 1)
+    assert TOKEN not in (tmp_path / "tape").read_text(encoding="utf-8")
 
 
 def test_a_call_is_not_repeated_when_the_server_dies(fresh):
