@@ -135,9 +135,8 @@ def _blocks(entry: Entry) -> list[Record]:
     if entry.role == "tool":
         result = {"type": "tool_result", "tool_use_id": entry.call_id, "content": _short(blocks)}
         return [result | ({"is_error": True} if entry.error else {})]
-    if entry.opaque and entry.opaque.provider == _PROVIDER:
-        blocks = json.loads(entry.opaque.json) + blocks
-    return blocks + [_use(call) for call in entry.calls]
+    thinking = [part for part in entry.reasoning(_PROVIDER) if isinstance(part, dict)]
+    return [*thinking, *blocks, *map(_use, entry.calls)]
 
 
 def _image_block(image: Image) -> Record:

@@ -1,5 +1,6 @@
 """What the formats share: a log is a list of entries, read from JSON that cannot be trusted."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,6 +29,11 @@ class Entry:
     images: tuple[Image, ...] = ()
     opaque: Opaque | None = None
     labels: str = "{}"  # its other keys, such as a speaker's name or a time, as JSON
+
+    def reasoning(self, api: str) -> Any:
+        """Its opaque data if that is in this API's form. A live reply's is marked `api@host`."""
+        opaque = self.opaque
+        return json.loads(opaque.json) if opaque and opaque.provider.split("@")[0] == api else ()
 
 
 @dataclass(frozen=True)

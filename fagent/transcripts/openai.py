@@ -95,15 +95,15 @@ def _message(entry: Entry) -> Record:
         message["content"] = [*said, *shown]
     if entry.role == "tool":
         message["tool_call_id"] = entry.call_id
-    if entry.opaque and entry.opaque.provider == _PROVIDER:
-        message |= json.loads(entry.opaque.json)
+    own = dict(entry.reasoning(_PROVIDER))
+    message |= {key: own[key] for key in _REASONING if key in own}
     if entry.calls:
-        signed = message.get("tool_calls") or [{}] * len(entry.calls)
+        signed = iter(own.get("tool_calls", ()))
         message["content"] = entry.content or None
         message["tool_calls"] = [
             {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-            | more
-            for c, more in zip(entry.calls, signed, strict=True)
+            | next(signed, {})
+            for c in entry.calls
         ]
     return message
 

@@ -13,6 +13,7 @@ from fagent import (
     FormatError,
     Halt,
     Observe,
+    Opaque,
     Trace,
     UsageError,
     fold,
@@ -120,6 +121,16 @@ def test_reasoning_and_labels_go_back_only_to_their_own_format():
     assert to_openai(from_anthropic([user("q"), assistant([THINKING, text("a")], id="m")])) == plain
     theirs = from_openai([user("q", name="n"), assistant("a", reasoning="Hm.")])
     assert to_anthropic(theirs) == {"messages": plain}
+
+
+def test_the_reasoning_of_a_live_reply_is_exported_without_the_adapters_own_marks():
+    def replied(provider, kept):
+        return Trace([Ask("q"), Finish("a", opaque=Opaque(provider, json.dumps(kept)))])
+
+    trace = replied("anthropic@host", [["bound", 1, None], THINKING, ["text", {}, None]])
+    assert to_anthropic(trace)["messages"][1] == assistant([THINKING, text("a")])
+    trace = replied("openai-chat@host", {"reasoning": "Hm.", "thinking": "<think></think>"})
+    assert to_openai(trace)[1] == assistant("a", reasoning="Hm.")
 
 
 @pytest.mark.parametrize("parse", [from_openai, from_anthropic])
