@@ -33,8 +33,8 @@ from fagent.trace import Trace
 
 Offers = dict[tuple[Any, ...], int]  # each request less its messages, and its number
 
-# The other keys of the first state are shown in another way, or are only bookkeeping.
-_LISTED = ("status", "answer", "reason", "data", "setup")
+# These only add to the end of the history, and set no data but by `SetData`.
+_PLAIN = {d.Ask, d.Act, d.Finish, d.Reject, d.Observe, d.Hold, d.Approve, d.Deny, d.SetData}
 
 
 def packed(traces: Sequence[Trace[Any]]) -> str:
@@ -78,7 +78,9 @@ def _steps(trace: Trace[Any], shared: int, offers: Offers) -> Iterator[dict[str,
     for moment, state in moments(trace, start):
         known = moment.path in seen
         seen.add(moment.path)
-        history = _history(moment.before if known else None, moment.after, moment.decision)
+        applied = _applied(moment)
+        before = moment.before if known else None
+        history = _history(before, moment.after, moment.decision, appends=applied is not None)
         fields = {
             "scope": "/".join(moment.path),
             "kind": moment.kind,
@@ -93,22 +95,22 @@ def _steps(trace: Trace[Any], shared: int, offers: Offers) -> Iterator[dict[str,
             "tokens": moment.usage.input,
             "seconds": round(moment.seconds, 3),
             "raw": isinstance(moment.decision, d.Reply) and moment.decision.raw,
-            "changes": list(_changes(moment.before, moment.after)),
+            "changes": list(_changes(moment.before, moment.after, applied)),
             "waits": awaited(state),
             "sent": _request(moment, offers),
         }
         yield {name: value for name, value in fields.items() if value} | history
 
 
-def _history(before: State | None, after: State, decision: d.Decision = None) -> dict[str, Any]:
+def _history(
+    before: State | None, after: State, decision: d.Decision = None, appends: bool = False
+) -> dict[str, Any]:
     """How many messages were dropped from the end and which were added; the same for edits."""
     if before is None:
         return {"fresh": True} | _history(INITIAL, after)
     old, new = before["messages"], after["messages"]
     change: dict[str, Any] = {}
     if old is not new:
-        riders = [rider for slot in before["open"] for rider in slot.riders]
-        appends = all(map(_only_appends, [decision, *riders]))
         kept = len(old) if appends else in_common(old, new)
         change["added"] = [message_words(new[at]) for at in range(kept, len(new))]
         if kept < len(old):
@@ -124,11 +126,15 @@ def _history(before: State | None, after: State, decision: d.Decision = None) ->
     return change
 
 
-def _only_appends(decision: d.Decision) -> bool:
-    """Whether the history need not be searched for what else a decision did to it."""
-    if type(decision) is d.Observe:
-        return all(map(_only_appends, decision.decisions))
-    return type(decision) in (d.Ask, d.Act, d.Finish, d.Reject, d.SetData, d.Offer, d.Handoff)
+def _applied(moment: Moment) -> list[d.Decision] | None:
+    """The decisions that a step may have applied, if all are of types whose reach is known.
+
+    Then the state need not be searched for changes, which would cost more as it grows.
+    """
+    found = [moment.decision, *(rider for slot in moment.before["open"] for rider in slot.riders)]
+    if type(moment.decision) is d.Observe:
+        found += moment.decision.decisions
+    return found if all(type(decision) in _PLAIN for decision in found) else None
 
 
 def _request(moment: Moment, offers: Offers) -> dict[str, Any] | None:
@@ -155,15 +161,20 @@ def _request(moment: Moment, offers: Offers) -> dict[str, Any] | None:
     return request
 
 
-def _changes(before: State, after: State) -> Iterator[tuple[str, str]]:
-    grown = len(before) > len(INITIAL) or len(after) > len(INITIAL)
-    own = sorted({*before, *after} - {*INITIAL}, key=str) if grown else ()
-    for key in (*_LISTED, *own):
-        old, new = before.get(key), after.get(key)
-        if old is not new and key == "setup":
-            yield from _changed("", _setup(before[key]), _setup(after[key]))
-        elif old is not new:
+def _changes(
+    before: State, after: State, applied: list[d.Decision] | None = None
+) -> Iterator[tuple[str, str]]:
+    keys: list[Any] = ["status", "answer", "reason"]  # the rest of the core's keys are bookkeeping
+    if applied is None:
+        keys += ["data", *sorted({*before, *after} - {*INITIAL}, key=str)]
+    elif touched := {each.key for each in applied if type(each) is d.SetData}:
+        data = ({k: s["data"][k] for k in touched if k in s["data"]} for s in (before, after))
+        yield from _changed("data", *data)
+    for key in keys:
+        if (old := before.get(key)) is not (new := after.get(key)):
             yield from _changed(str(key), old, new)
+    if before["setup"] is not after["setup"]:
+        yield from _changed("", _setup(before["setup"]), _setup(after["setup"]))
 
 
 def _setup(setup: Setup) -> dict[str, Any]:
