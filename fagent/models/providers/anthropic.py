@@ -5,7 +5,6 @@ with `["bound", checksum of its request, the model if it thought unasked]`, from
 request sees that a window, a compaction or a fork has changed what came before.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 from zlib import crc32
@@ -90,20 +89,26 @@ def request(think: Think, settings: Record, target: Target, stream: bool) -> Req
 
 def _binding(body: Record, messages: list[Message], layouts: list[Any]) -> tuple[int, bool, Any]:
     """The request's checksum, whether any reply's has changed, and who thought unasked."""
-    checksum = crc32(ascii((body.get("system"), body.get("tools"))).encode())
-    stale, by = False, set()
+    checksum, stale, by = 0, False, set()
+    since = [ascii((body.get("system"), body.get("tools")))]  # what the checksum lacks so far
     for at, (message, layout) in enumerate(zip(messages, layouts, strict=True)):
-        if layout and isinstance(layout[0], list) and layout[0][0] == "bound":
-            stale = stale or layout[0][1] != checksum
-            by.add(layout[0][2])
-        elif layout:  # imported, so only its place can tell
-            stale = stale or message.at != at or messages[0].note
-        text = message.content
-        if message.calls or message.images or layout:
-            text += "".join([call.id + call.name + call.arguments for call in message.calls])
-            text += "".join([f"{i.url}{len(i.data)}" for i in message.images]) + "+" * bool(layout)
-        checksum = crc32(text.encode("utf-8", "replace"), checksum + 1)
-    return checksum, stale, by
+        if layout:
+            checksum, since = _summed(since, checksum), []
+            if isinstance(layout[0], list) and layout[0][0] == "bound":
+                stale = stale or layout[0][1] != checksum
+                by.add(layout[0][2])
+            else:  # imported, so only its place can tell
+                stale = stale or message.at != at or messages[0].note
+        since.append(message.content)
+        for call in message.calls:
+            since += call.id, call.name, call.arguments
+        for image in message.images:
+            since.append(image.url or image.data)
+    return _summed(since, checksum), stale, by
+
+
+def _summed(texts: list[str], checksum: int) -> int:
+    return crc32("\0".join(texts).encode("utf-8", "replace"), checksum)
 
 
 def _turns(messages: list[Message], layouts: list[Any]) -> list[Record]:
@@ -112,11 +117,15 @@ def _turns(messages: list[Message], layouts: list[Any]) -> list[Record]:
         if message.role == "assistant":
             turns.append({"role": "assistant", "content": [*woven(layout, message, _say, _use)]})
         elif message.role == "user":
-            add_turn(turns, "user", "content", [*_shown(message)])
+            add_turn(turns, "user", "content", _shown(message))
         else:
-            result: Record = {"type": "tool_result", "tool_use_id": wire_id(message.call_id or "")}
-            result["content"] = [*_shown(message)] if message.images else message.content
-            add_turn(turns, "user", "content", [result | {"is_error": message.error}])
+            result = {
+                "type": "tool_result",
+                "tool_use_id": wire_id(message.call_id or ""),
+                "content": _shown(message) if message.images else message.content,
+                "is_error": message.error,
+            }
+            add_turn(turns, "user", "content", [result])
     return turns
 
 
@@ -129,10 +138,9 @@ def _use(call: Call, fields: Record) -> Record:
     return {"type": "tool_use", "id": id, "name": name, "input": arguments_of(call) or {}}
 
 
-def _shown(message: Message) -> Iterator[Record]:
-    if message.content.strip():
-        yield _say(message.content, {})
-    yield from map(_image, message.images)
+def _shown(message: Message) -> list[Record]:
+    said = [_say(message.content, {})] if message.content.strip() else []
+    return [*said, *map(_image, message.images)] if message.images else said
 
 
 def _image(image: Image) -> Record:

@@ -180,6 +180,7 @@ def _usage(reply: Record) -> tuple[Usage, Record]:
         "cached_tokens", "prompt_cache_hit_tokens", "num_cached_tokens", "cache_read_input_tokens"
     )
     billed = {"cache_write_tokens": count("cache_write_tokens", "cache_creation_input_tokens")}
+    cached = min(cached, prompt)  # Grok on Azure reports more than the whole prompt
     return Usage(prompt, written + hidden, cached, count("reasoning_tokens") or hidden), billed
 
 

@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 
 from fagent.core.errors import UsageError
 from fagent.core.extras import extra
-from fagent.core.values import json_text
 from fagent.models.providers.requests import Request
 
 TIMEOUT, RETRIES = 600.0, 2
 _NO_KEY = "none"  # what a server that needs no key is sent
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 _PATHS = {"openai": "/responses", "anthropic": "/v1/messages"}
 # Each provider's variable, and the domain that its key is meant for.
 KEYS = {
@@ -62,6 +62,9 @@ class Connection:
 
         loop = asyncio.get_running_loop()
         if self.given is None and loop not in self._made:
+            for old in [*self._made]:  # loops that were closed with no shutdown
+                if not isinstance(old, int) and old.is_closed():
+                    self._made.pop(old, None)
             keeper = self._kept(loop, _make(self, True))
             self._made[loop] = await anext(keeper), keeper
         return self.given or self._made[loop][0]
@@ -116,9 +119,10 @@ def _make(connection: Connection, asynchronous: bool) -> Any:
         )
         ambient = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], sdk.omit)
         headers = ambient | signed | headers
-    return getattr(sdk, "Async" * asynchronous + kind)(
-        api_key=key or None, base_url=url, default_headers=headers, max_retries=retries
-    )
+    options = {"base_url": url, "default_headers": headers, "max_retries": retries}
+    if asynchronous:  # the SDK's own would close itself on whichever loop collects it
+        kind, options["http_client"] = f"Async{kind}", sdk.DefaultAsyncHttpxClient()
+    return getattr(sdk, kind)(api_key=key or None, **options)
 
 
 def _ollama_url(url: str | None) -> str:
@@ -158,7 +162,7 @@ def send(
         from anthropic import AsyncStream, Stream
 
         given |= {"cast_to": object, "stream_cls": (AsyncStream if waits else Stream)[object]}
-    content = json_text(request.body).encode("utf-8", "replace")
+    content = _encode(request.body).encode("utf-8", "replace")
     # The clients for Azure, Bedrock and Vertex read the body to find the address.
     plain = type(client).__name__.removeprefix("Async") in ("OpenAI", "Anthropic")
     given |= {"content": content} if plain else {"body": json.loads(content)}
@@ -175,6 +179,8 @@ def events_of(opened: Any) -> Any:
         return opened
     from httpx2 import EventSource
 
+    if "json" not in opened.headers.get("content-type", ""):  # the SDK takes any label too
+        opened.headers["content-type"] = "text/event-stream"
     return EventSource(opened, max_event_size=64 * 2**20)
 
 

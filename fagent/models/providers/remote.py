@@ -8,6 +8,8 @@ from typing import Any, Protocol, Self
 
 from fagent.core.decisions import Reply
 from fagent.core.effects import Think
+from fagent.core.errors import UsageError
+from fagent.core.text import clip
 from fagent.core.values import Json, plain, require_text
 from fagent.models.providers import anthropic, chat, gemini, responses
 from fagent.models.providers.clients import Connection, address_of, events_of, send, text_of
@@ -121,7 +123,13 @@ class Remote:
         target = Target(connection.provider, self.name, address_of(connection, client))
         # A rule may have chosen this model for a request that has another's settings.
         settings = checked(plain(self.settings) | plain(think.settings))
-        request = wire.request(think, settings, target, stream)
+        try:
+            request = wire.request(think, settings, target, stream)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise UsageError(
+                f"No request to {self.model_name} can be made of this Think ({clip(repr(error))}). "
+                "Check its schemas and settings, and that each result follows its call."
+            ) from error
         sent = send(connection, client, self.name, request, stream, waits)
         return _Exchange(wire, think, request, target), sent
 
