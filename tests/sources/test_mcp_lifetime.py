@@ -233,3 +233,10 @@ def test_a_secret_is_known_wherever_it_is_given(server):
 def test_a_short_value_is_not_masked_in_results():
     address = MCP("program", env={"MAX_TOKENS": "100000"})._address
     assert address.masked("100000 rows") == "100000 rows"
+
+
+@pytest.mark.parametrize("fresh", ["old-http"], indirect=True)
+def test_a_session_is_ended_without_complaint_when_python_exits(fresh):
+    headers = {"Authorization": f"Bearer {TOKEN}"}
+    given = f"url='http://localhost:{fresh.port}/mcp', headers={headers}"
+    assert python(f"server = MCP({given})\nprint(result(server, 'cities').error)") == ["False"]

@@ -12,7 +12,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -37,9 +37,26 @@ class Failure(ToolError):
     stderr = ""
 
 
+class _Lasting(ThreadPoolExecutor):
+    """Pools shut down before `atexit`, where ending a session still has to look up its host."""
+
+    def submit(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
+        try:
+            return super().submit(work, *args, **kwargs)
+        except RuntimeError:
+            return _finished(work(*args, **kwargs))
+
+
+def _finished(value: T) -> "Future[T]":
+    future: Future[T] = Future()
+    future.set_result(value)
+    return future
+
+
 @cache
 def _home() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
+    loop.set_default_executor(_Lasting())
     threading.Thread(target=loop.run_forever, name="fagent.mcp", daemon=True).start()
     return loop
 
@@ -68,11 +85,7 @@ def close(owner: object = None) -> "Future[None]":
     async def end() -> None:
         await asyncio.gather(*[c.close() for c, key in _open.items() if owner in (None, key)])
 
-    if _open:
-        return submit(end())
-    nothing: Future[None] = Future()
-    nothing.set_result(None)
-    return nothing
+    return submit(end()) if _open else _finished(None)
 
 
 class Connection:
