@@ -37,14 +37,14 @@ def as_tool(
     description: str = "Hand a task to another agent, and get its answer.",
     max_depth: int = 5,
 ) -> SubAgent:
-    """An agent as a tool. Give a function that returns it, and a name, for one that calls itself."""
+    """An agent as a tool. For one that calls itself, give a name and a function to get it."""
     if name is None and not isinstance(agent, Agent):
         raise UsageError("as_tool needs name= when it is given a function.")
     return SubAgent(agent, name or getattr(agent, "name", ""), description, max_depth)
 
 
 def handoff(to: Agent[Any] | str, description: str | None = None) -> Tool[Any]:
-    """A tool that hands the conversation over. Use a name for an agent that is on the team already."""
+    """A tool that hands the conversation over. An agent already on the team can go by name."""
     name, team = (to, []) if isinstance(to, str) else (to.name, [to])
     description = description or f"Hand the conversation over to {name}."
     return tool(
@@ -76,7 +76,7 @@ def plan_and_execute(
     for _ in range(replans + 1):
         plans = yield Run(planner, request, after=plans)
         if plans.status != "done":
-            return plans
+            return plans.typed(worker.output)
         for at, todo in enumerate(steps := plans.answer):
             work = work.then(SetData("plan", steps[at:]))
             work = yield Run(doer, f"Task: {task}\n\nDo this step now: {todo}", after=work)
@@ -86,12 +86,13 @@ def plan_and_execute(
             work = work.then(SetData("done", done))
         else:
             work = work.then(SetData("plan", []))
-            return (yield Run(worker, f"Give the final answer to the task: {task}", after=work))
+            work = yield Run(worker, f"Give the final answer to the task: {task}", after=work)
+            break
         if work.status == "waiting":
             break
         why = work.state["reason"]
         request = f"Done: {done}. The step {todo!r} failed: {why}. Plan what is left, as before."
-    return work
+    return work.typed(worker.output)
 
 
 def revise(
@@ -105,8 +106,8 @@ def revise(
     for _ in range(rounds):
         if draft.status != "done":
             break
-        request = f"Task: {task}\n\nDraft: {draft.state['answer']}\n\nSay what to improve, or reply {approval} alone."
-        review = yield Run(critic, request)
+        request = f"Say what to improve, or reply {approval} alone."
+        review = yield Run(critic, f"Task: {task}\n\nDraft: {draft.state['answer']}\n\n{request}")
         if review.status != "done":
             break
         if review.state["answer"].strip(" \n.!*") == approval:

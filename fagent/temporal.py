@@ -77,7 +77,7 @@ class _Stretch(Once):
         return await super()._begin()
 
     @property
-    def stop(self) -> bool:  # type: ignore[override]
+    def stop(self) -> bool:
         return len(self.trace) >= self._until
 
 
@@ -140,7 +140,7 @@ def _queue_of(agent: Any) -> str:
 
 @dataclass(frozen=True)
 class Remote(Generic[T]):
-    """An agent's runs on the workers. It shares their journal, and calls no model or tool itself."""
+    """An agent's runs on the workers. It shares their journal, and calls no model or tool."""
 
     client: Client
     agent: Agent[T]
@@ -148,7 +148,7 @@ class Remote(Generic[T]):
     task_queue: str | None = None
 
     async def run(self, prompt: str | Decision | None = None, *, id: str) -> Trace[T]:
-        """As `fagent.arun` with a journal: ask, approve, deny or resume, and wait for the outcome."""
+        """As `fagent.arun` with a journal: ask, approve, deny or resume, and await the end."""
         await self.start(prompt, id=id)
         trace = await self.result(id)
         return answered(trace, as_decision(prompt)) or trace

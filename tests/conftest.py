@@ -3,7 +3,10 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
+
+from tests import servers
+from tests.kit import DRIVERS
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 HEAVY = {"weights", "llama_server", "browser", "postgres", "temporal"}
@@ -13,6 +16,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
+    phases=[Phase.explicit, Phase.generate],  # to shrink a failure: --hypothesis-profile=default
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
@@ -41,3 +45,26 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def shared():
     return SHARED
+
+
+@pytest.fixture(params=DRIVERS)
+def go(request):
+    """Each of the four ways to run, with the signature of `run`."""
+    return DRIVERS[request.param]
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(scope="session")
+def temporal_address():
+    with servers.temporal() as address:
+        yield address

@@ -1,4 +1,4 @@
-"""The `fagent` command. It exits with 1 for an unfinished run or a difference, and 2 for an error."""
+"""The `fagent` command. It exits with 1 for no answer or a difference, and 2 for an error."""
 
 import os
 import sys

@@ -55,10 +55,10 @@ class Choice:
         if self.agent:
             agent = imported(self.agent).replace(**changes)
         else:
-            before = {"model": os.environ.get("FAGENT_MODEL") or "local"}
+            before: dict[str, Any] = {"model": os.environ.get("FAGENT_MODEL") or "local"}
             if stored:
                 before = {n: getattr(stored, n) for n in ("model", "system", "max_steps")}
-            own = fagent.tools  # type: ignore[attr-defined]
+            own = fagent.tools
             tools = [own.calculator, own.get_current_time, own.file_reader(".")]
             agent = Agent(tools=tools, name=_BUILT_IN, **before | changes)
         if not self.mcp:

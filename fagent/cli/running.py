@@ -131,7 +131,7 @@ def read_prompts(path: str) -> list[str]:
     from fagent.store import lines
 
     if path.lower().endswith((".jsonl", ".ndjson", ".json")):
-        prompts = []
+        prompts: list[Any] = []
         for number, record in lines.read(path):
             prompts.append(record.get("prompt") if isinstance(record, dict) else record)
             if not (isinstance(prompts[-1], str) and prompts[-1].strip()):

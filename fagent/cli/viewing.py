@@ -136,6 +136,5 @@ def replay(
             note(str(divergence))
             sys.exit(1)
         answer = f": {clip(replayed.state['answer'], 200)}" if replayed.status == "done" else ""
-        say(
-            f"{'Replayed' if today else 'Refolded'} {len(replayed):,} decisions, {replayed.status}{answer}"
-        )
+        done = "Replayed" if today else "Refolded"
+        say(f"{done} {len(replayed):,} decisions, {replayed.status}{answer}")

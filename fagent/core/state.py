@@ -157,7 +157,7 @@ def with_unique_ids(
 def in_common(a: Any, b: Any) -> int:
     """How many of the very same messages two histories begin with."""
     skipped = 0
-    if type(a) is type(b) is type(EMPTY) and a._root is b._root:  # only their tails can differ
+    if getattr(a, "_root", 0) is getattr(b, "_root", 1):  # only their tails can differ
         skipped, a, b = len(a) - len(a._tail), a._tail, b._tail
     return skipped + next(compress(count(), map(is_not, a, b)), min(len(a), len(b)))
 

@@ -88,7 +88,7 @@ async def _many(
 
     async def work(tick: Callable[[], None]) -> None:
         while not stop and (at := next(queue, None)) is not None:
-            job = agent, asks[at], journal, ids[at]
+            job: tuple[Any, Any, Any, Any] = agent, asks[at], journal, ids[at]
             if executor is None:
                 outcomes[at] = await _case(*job, waiter, stop)
             else:
@@ -166,7 +166,7 @@ def _failed(trace: Trace[Any], error: Exception) -> Outcome:
     return trace, error
 
 
-async def _elsewhere(executor: Executor, job: tuple[Any, ...], waiter: Waiter) -> Outcome:
+async def _elsewhere(executor: Executor, job: tuple[Any, Any, Any, Any], waiter: Waiter) -> Outcome:
     try:
         future = executor.submit(_in_worker, *job, isinstance(executor, ThreadPoolExecutor))
         await waiter.any_of([watched := waiter.watch(future)])

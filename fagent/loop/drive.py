@@ -3,6 +3,7 @@
 import logging
 import os
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fagent.core.decisions import Ask, Configure, Decision, Hold, Observe, Reply, innermost
@@ -74,7 +75,7 @@ class Drive:
     async def _open(self) -> bool:
         if self.log is not None:
             seed = None if self.after is None else self.trace
-            await self.waiter.call(lambda: self.log and self.log.claim(seed))
+            await self.waiter.call(partial(self.log.claim, seed))
             self.trace, self.scope = self.log.trace.typed(self.agent.output), self.log.scope
         if self.prompt is None and self.after is None and not len(self.trace):
             missing = f"The journal has no run {self.log.id!r}" if self.log else "Nothing to run"

@@ -133,7 +133,7 @@ class Log:
         self.pending.append(ledger.entry(decision, len(trace), trace.status))
         self.trace = trace
         if self._began:
-            self._began.discard(ledger.settles(decision))  # type: ignore[arg-type]
+            self._began.discard(ledger.settles(decision))
 
     def intend(self, job: Job) -> None:
         if type(job.effect) is Invoke and not job.target.options.idempotent:

@@ -42,7 +42,7 @@ class Custom:
 
 @dataclass(frozen=True)
 class Untold:
-    """A request that a trace does not hold, such as that for a summary. Its place is all we know."""
+    """A request that a trace does not hold, such as that for a summary, known by its place."""
 
     path: tuple[str, ...]
     turn: int

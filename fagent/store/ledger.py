@@ -88,7 +88,7 @@ def read(database: Database, id: str, known: Stored | None, strict: bool = True)
     began, fresh = set(known.began), iter(trace[len(known.trace) :])
     for _, decision, started in rows:
         if decision is not None:
-            began.discard(settles(next(fresh)))  # type: ignore[arg-type]
+            began.discard(settles(next(fresh)))
         if started is not None:
             began.update(json.loads(started))
     return Stored(run, trace, known.entries + len(rows), frozenset(began))
@@ -153,4 +153,4 @@ def runs(
     )
     return [
         RunInfo(*row[:3], *(datetime.fromtimestamp(t / 1e6, UTC) for t in row[3:])) for row in found
-    ]  # type: ignore[call-arg]
+    ]

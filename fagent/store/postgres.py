@@ -34,7 +34,8 @@ class Postgres(Database):
     clash = psycopg.errors.UniqueViolation
     any_term = " | "
     search = """SELECT text FROM fagent_memories, to_tsquery('english', ?) AS query
-        WHERE words @@ query AND namespace = ? ORDER BY ts_rank(words, query) DESC, id DESC LIMIT ?"""
+        WHERE words @@ query AND namespace = ?
+        ORDER BY ts_rank(words, query) DESC, id DESC LIMIT ?"""
 
     def __init__(self, url: str, read_only: bool, timeout: float) -> None:
         self._url = url

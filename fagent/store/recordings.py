@@ -20,7 +20,7 @@ from fagent.store.files import DAMAGE
 from fagent.store.lines import PathLike
 
 _SETUP = {"model": str, "system": str, "settings": Json, "output": str | None}
-_PLAIN = {"Call": Call, "ListTools": ListTools, "Custom": Custom}
+_PLAIN: dict[str, Any] = {"Call": Call, "ListTools": ListTools, "Custom": Custom}
 _PIECES = tuple[range | Message, ...]
 _DELTAS = tuple[str, ...]
 
@@ -75,7 +75,7 @@ def _records(lanes: Sequence[Lane]) -> Iterator[dict[str, Any]]:
                     "messages": codec(_PIECES).encode(_pieces(page, asked.messages)),
                 }
             else:
-                record = codec(type(asked)).encode(asked)
+                record = codec(_PLAIN[type(asked).__name__]).encode(asked)
             yield {"type": type(asked).__name__, **record, **_outcome(exchange)}
             page.turn_over(exchange)
 

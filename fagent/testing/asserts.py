@@ -9,7 +9,7 @@ from fagent.trace import Trace
 
 
 def calls(trace: Trace[Any], name: str | None = None) -> list[tuple[str, Any]]:
-    """Each call that the model made, as its name and parsed arguments (or text, if they do not parse).
+    """The model's calls, each a name and parsed arguments (or their text, if it does not parse).
 
     >>> from fagent import Ask, Call
     >>> calls(Trace([Ask("Rain?"), Act([Call("weather", {"city": "Oslo"})])]))

@@ -11,7 +11,7 @@ _SHOWN = 6
 
 
 class Divergence(FagentError, AssertionError):
-    """`index` is the step that differs, and `changes` how. `call` is one that was never recorded."""
+    """`index` is the step that differs, and `changes` how. `call` is one not recorded."""
 
     def __init__(
         self,

@@ -93,7 +93,7 @@ def check_agent(agent: Agent[T], *prompts: Any) -> Trace[T]:
         trace = run(agent, prompt, after=trace)
         with ThreadPoolExecutor(1) as thread:  # this thread may have an event loop already
             work = arun(agent, prompt, after=twin)
-            twin = thread.submit(copy_context().run, asyncio.run, work).result()  # type: ignore[arg-type]
+            twin = thread.submit(copy_context().run, asyncio.run, work).result()
         _law(twin.state == trace.state, f"sync and async differ:\n{diff(trace.state, twin.state)}")
     check_laws(trace)
     replayed = replay(trace, agent)

@@ -120,7 +120,7 @@ class Matcher:
                 self._remembered[id(message)] = self._number(self.masks.steady(message)), message
             numbers.append(self._number((numbers[-1], self._remembered[id(message)][0])))
         self._remembered[key] = messages, numbers
-        return numbers[-1]  # type: ignore[no-any-return]
+        return numbers[-1]
 
 
 def _nested(lanes: Sequence[Lane]) -> Iterator[Lane]:
@@ -154,4 +154,5 @@ def described(asked: Asked) -> str:
         return f"model call {asked.turn + 1}"
     if isinstance(asked, Call):
         return f"the call {clip(brief(asked), 120)}"
-    return f"the effect {clip(asked.name + ' ' + asked.fields if isinstance(asked, Custom) else repr(asked), 120)}"
+    effect = f"{asked.name} {asked.fields}" if isinstance(asked, Custom) else repr(asked)
+    return f"the effect {clip(effect, 120)}"

@@ -68,7 +68,9 @@ def _tape(item: pytest.Item, path: Path | None = None) -> "Tape | None":
     options = {key: value for key, value in marker.kwargs.items() if key != "path"}
     if unknown := options.keys() - {"live", "secrets", "vary"}:
         pytest.fail(f"recorded takes path, live, secrets and vary, not {sorted(unknown)}.", False)
-    command = f"pytest {shlex.quote(item.config.cwd_relative_nodeid(item.nodeid))} --fagent={{}}"
+    module = os.path.relpath(item.path, item.config.invocation_params.dir)
+    test = shlex.quote(f"{module}::{item.nodeid.partition('::')[2]}")
+    command = f"pytest {test} --fagent={{}}"
     return Tape(path or _path(item, marker), mode, command, **options)
 
 

@@ -24,7 +24,7 @@ from fagent.core.decisions import (
     Unknown,
     innermost,
 )
-from fagent.core.effects import Effect, Invoke, ListTools, Think, branches
+from fagent.core.effects import Invoke, ListTools, Think, branches
 from fagent.core.errors import FormatError, InvalidDecision, UsageError
 from fagent.core.state import State, held, slot_of, within
 from fagent.core.text import clip
@@ -42,6 +42,7 @@ from fagent.testing.matching import canonical
 from fagent.testing.player import Live, Player
 from fagent.trace import T, Trace
 
+_SCOPE = Scope("replay")
 _FIX = "To accept the change, run the agent again and save the new trace."
 _SUPPLY = (
     "To go on, give its result: replay(trace, agent, live='model', "
@@ -104,14 +105,14 @@ def _through(player: Player) -> Iterator[None]:
 
 def _lockstep(trace: Trace[Any], now: Trace[T], agent: Agent[T], player: Player) -> Trace[T]:
     __tracebackhide__ = True
-    index, scope = len(now), Scope("replay")
+    index = len(now)
     try:
-        for index, recorded in enumerate(trace[len(now) :], len(now)):
+        for recorded in trace[len(now) :]:
             if now.state["setup"].agent != agent.config and _needs_agent(now.state, recorded):
                 now = now.then(agent.config)
             if type(recorded) is not Configure:
-                now = _matched(recorded, now, agent, scope, player)
-        index = len(trace)
+                now = _matched(recorded, now, agent, player)
+            index += 1
         if trace.status not in ("thinking", "acting") and now.status != trace.status:
             change = Change("changed", "status", _standing(trace), _standing(now))
             raise Divergence(index, "the run ends differently", [change])
@@ -131,47 +132,58 @@ def _standing(trace: Trace[Any]) -> str:
     return f"{trace.status} ({trace.state['reason']})" if trace.state["reason"] else trace.status
 
 
-def _matched(
-    recorded: Decision, now: Trace[T], agent: Agent[T], scope: Scope, player: Player
-) -> Trace[T]:
+def _matched(recorded: Decision, now: Trace[T], agent: Agent[T], player: Player) -> Trace[T]:
+    """The trace with today's counterpart of a recorded decision."""
     __tracebackhide__ = True
     path, inner = innermost(recorded)
     if type(inner) is Resume and now.status != "halted":
         return now
-    effect = None if _by_a_person(now.state, path, inner) else _effect(now.state, path, inner)
-    job = None if effect is None else plan(effect, now.state, agent, scope)
-    if type(inner) is Configure and not (
-        type(job) is Child and type(innermost(job)[1]) is Configure
-    ):
-        return now  # a sub-agent that had been changed in mid-run
-    if type(job) is Job and not _is_answer(inner) and not (job.thens or _is_users(job)):
-        job = None  # it was stepped by hand
-    if job is None:
-        try:
-            return now.then(recorded)
-        except InvalidDecision:
-            what = (
-                f"{clip(repr(inner))} is recorded, but the run is now {clip(_standing(now), 200)}"
-            )
-            raise Divergence(0, what) from None
-    if type(job) is Job:
-        if _is_answer(inner) and getattr(inner, "ruled", False) and type(inner) is not Compact:
-            raise Divergence(0, f"no rule decides {clip(repr(inner), 120)} any more")
-        if type(inner) is Hold and not job.thens:
-            raise Divergence(0, f"no rule holds the call {clip(inner.call_id)} any more")
-        try:
-            job = conclude(job, block(world.execute(job, BLOCKING)))  # type: ignore[arg-type]
-        except Divergence:
-            if _is_answer(inner):
-                raise
-            return now.then(recorded)
-    today = innermost(job)[1]
-    if today is not inner and type(inner) is not Configure:
-        if not _is_answer(inner) and not path and type(today) is not type(inner):
-            return now.then(recorded)  # by hand, while a rule was waiting for its turn
-        if changes := player.matcher.changes(_bare(inner), _bare(today)):
-            raise Divergence(0, "the rules decide otherwise", changes)
-    return now.then(job)
+    today = None if _by_a_person(now.state, path, inner) else _planned(now, agent, path, inner)
+    if type(inner) is Configure:  # a sub-agent's: it may have been changed in mid-run
+        return now.then(today) if type(innermost(today)[1]) is Configure else now
+    if type(today) is Job:
+        today = _done(today, inner)
+    decided = innermost(today)[1]
+    if today is None or not (_is_answer(inner) or path or type(decided) is type(inner)):
+        today = decided = recorded  # it was stepped by hand
+    elif decided is not inner and (changes := player.matcher.changes(_bare(inner), _bare(decided))):
+        raise Divergence(0, "the rules decide otherwise", changes)
+    try:
+        return now.then(today)
+    except InvalidDecision:
+        what = f"{clip(repr(inner))} is recorded, but the run is now {clip(_standing(now), 200)}"
+        raise Divergence(0, what) from None
+
+
+def _planned(now: Trace[T], agent: Agent[T], path: tuple[str, ...], recorded: Decision) -> Any:
+    """What today's agent makes of the effect that a decision answered. None if it has no such."""
+    route = (*path, recorded.call_id) if isinstance(recorded, Observe | Hold) else path
+    todo = [e for e in branches(now.state) if route_of(e)[: len(route)] == route]
+    plans = [plan(effect, now.state, agent, _SCOPE) for effect in todo]
+    if not plans or not isinstance(recorded, Reply | Observe) or recorded.ruled:
+        alike = (p for p in plans if type(innermost(p)[1]) is type(recorded))
+        return next(alike, plans[0] if plans else None)
+    # Work that ran alongside other work passed the rules when it began, some decisions ago.
+    today, back = plans[0], len(now)
+    while type(today) is not Job and agent.parallel and (back := back - 1) >= 0:
+        if todo[0] not in branches(state := now.states[back]):
+            break
+        today = plan(todo[0], state, agent, _SCOPE)
+    return today if type(today) is Job else plans[0]
+
+
+def _done(job: Job, recorded: Decision) -> Decision | None:
+    __tracebackhide__ = True
+    if getattr(recorded, "ruled", False) is True or (type(recorded) is Hold and not job.thens):
+        raise Divergence(0, f"no rule decides {clip(repr(recorded), 120)} any more")
+    if not (_is_answer(recorded) or job.thens or _is_users(job)):
+        return None
+    try:
+        return conclude(job, block(world.execute(job, BLOCKING)))  # type: ignore[arg-type]
+    except Divergence:
+        if _is_answer(recorded):
+            raise
+        return None
 
 
 def _by_a_person(state: State, path: tuple[str, ...], decision: Decision) -> bool:
@@ -197,12 +209,6 @@ def _is_users(job: Job) -> bool:
     return not isinstance(job.effect, Think | Invoke | ListTools)
 
 
-def _effect(state: State, path: tuple[str, ...], decision: Decision) -> Effect | None:
-    """The effect that a decision answers: the one for its call, or the first in its sub-agent."""
-    route = (*path, decision.call_id) if isinstance(decision, Observe | Hold) else path
-    return next((e for e in branches(state) if route_of(e)[: len(route)] == route), None)
-
-
 def _bare(decision: Decision) -> Decision:
     """The matcher has compared the request already."""
     return evolve(decision, request=None) if isinstance(decision, Reply | Observe) else decision
@@ -213,7 +219,7 @@ def _bare(decision: Decision) -> Decision:
 
 def _free(trace: Trace[Any], now: Trace[T], agent: Agent[T], start: int | None) -> Trace[T]:
     __tracebackhide__ = True
-    verdicts, inputs = {}, []
+    verdicts, inputs = dict[Any, Decision](), []
     for index, (state, decision) in enumerate(zip(trace.states, trace, strict=False)):
         if isinstance(decision, Approve | Deny | Observe):
             verdicts |= {canonical(c): decision for c, _ in held(state) if c.id == decision.call_id}

@@ -53,13 +53,13 @@ def _fitting(schema: Any, root: Any, depth: int = 0) -> st.SearchStrategy[Any]:
 
 def _calls_of(spec: ToolSpec) -> st.SearchStrategy[Call]:
     good = _fitting({"type": "object", **spec.schema}, spec.schema)
-    wrong = st.fixed_dictionaries(dict.fromkeys(spec.schema.get("properties", ()), st.just([{}])))
+    wrong: Any = st.just({name: [{}] for name in spec.schema.get("properties", ())})
     arguments = st.integers(0, 5).flatmap(lambda n: (good, good, good, good, wrong, _BROKEN)[n])
     return st.builds(Call, st.just(spec.name), arguments, _IDS)
 
 
 def replies(agent: Agent[Any]) -> st.SearchStrategy[Decision]:
-    """Replies over the agent's tools: good calls, unknown tools, bad arguments, reused ids, nothing."""
+    """Replies with good calls, unknown tools, bad arguments or reused ids, and empty ones."""
     specs = [spec for config in (agent.config, *agent.config.team) for spec in config.tools]
     call = st.one_of([_calls_of(spec) for spec in (*specs, ToolSpec("no_such_tool"))])
     act = st.builds(Act, st.lists(call, min_size=1, max_size=3), _TEXT, usage=_USAGE)
@@ -73,7 +73,7 @@ def replies(agent: Agent[Any]) -> st.SearchStrategy[Decision]:
 
 @dataclass(frozen=True)
 class Unruly:
-    """A model that goes round its replies for ever. With no `Finish` among them, it never answers."""
+    """A model that goes round its replies for ever. With no `Finish`, it never answers."""
 
     replies: tuple[Decision, ...]
     model_name = "unruly"

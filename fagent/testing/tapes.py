@@ -36,7 +36,7 @@ class Tape:
         fix = f"To accept the change: {self._in('heal')}"
         if not self.missing and lines.kind_of(self.path) == "trace":
             mode, lanes = "replay", [lane_of(load(self.path))]  # there may be no other copy of it
-            fix = f"A saved trace is never rewritten. To accept the change, remove {self.path.name} and: {self._in('record')}"
+            fix = f"To accept the change, remove the saved trace, and: {self._in('record')}"
         elif self.missing:
             fix = f"There is no recording at {self.path}. To make it: {self._in('record')}"
         elif mode != "record":
