@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 400_000
 _ROOMS = ((240, 20_000), (240, 1_000), (60, 400), (10, 100))  # rows, and characters of each text
 _OPEN = 20  # rows at each end that are never folded
+_LEFT = 'align="left" style="text-align:left"'  # sanitisers differ in which of the two they keep
 
 
 @dataclass(frozen=True, repr=False)
@@ -166,7 +167,9 @@ def _folded(rows: Sequence[tuple[str, bool]]) -> str:
     parts = []
     for folds, group in groupby(zip(quiet, rows, strict=True), lambda pair: pair[0]):
         table = _table(run := [html for _, (html, _) in group])
-        fold = f'<details class="fa-fold"><summary>{len(run)} more rows</summary>{table}</details>'
+        fold = (
+            f'<details class="fagent-fold"><summary>{len(run)} more rows</summary>{table}</details>'
+        )
         parts.append(fold if folds and len(run) > 5 else table)
     return "".join(parts)
 
@@ -197,7 +200,7 @@ def _change(change: "Change", room: int) -> str:
     else:
         sign, text = ("+", new) if change.kind == "added" else ("−", old)
         sides = {sign: _safe(_cut(text, min(room, 1_500)))}
-    tones = {"−": "fa-old", "+": "fa-new"}
+    tones = {"−": "fagent-old", "+": "fagent-new"}
     body = "".join(
         f'<pre class="{tones[sign]}">{sign} {html}</pre>' for sign, html in sides.items()
     )
@@ -241,7 +244,7 @@ def _fitted(title: str, body: Callable[[int, int], str]) -> str:
     for most, room in _ROOMS:
         if len((html := body(most, room)).encode()) < MAX_BYTES:
             break
-    head = f'<p class="fa-title"><b><code>{_safe(title)}</code></b></p>'
+    head = f'<p class="fagent-title"><b><code>{_safe(title)}</code></b></p>'
     return f'<div class="fagent"><style>{_style()}</style>{head}{html}</div>'
 
 
@@ -272,20 +275,22 @@ def _row(
     if len(text) > 400 or text.count("\n") > 5:
         lead = f"<code>{_safe(clip(text, 160))}</code> <small>{len(text):,} characters</small>"
         body = f"<details><summary>{lead}</summary>{body}</details>"
-    body += "".join(f'<pre class="fa-note">{_safe(clip(note, 300))}</pre>' for note in notes)
-    return _cells(at, "│ " * depth + "✗ " * (tone == "error") + clip(who, 40), body, tone, cost)
+    body += "".join(f'<pre class="fagent-note">{_safe(clip(note, 300))}</pre>' for note in notes)
+    name = clip(who, 40).replace("↳ ", "↳\xa0")
+    return _cells(at, "│\xa0" * depth + "✗\xa0" * (tone == "error") + name, body, tone, cost)
 
 
 def _cells(at: int | str, who: str, body: str, tone: str, cost: str = "") -> str:
-    spent = f'<code class="fa-cost">{_safe(cost)}</code>' if cost else ""
+    spent = f'<small class="fagent-cost">{_safe(cost)}</small>' if cost else ""
+    name = f"<b><code>{_safe(who)}</code></b>"
     return (
-        f'<tr class="fa-{escape(tone)}"><td>{at}</td><td align="left"><b><code>{_safe(who)}</code>'
-        f'</b></td><td align="left">{spent}{body}</td></tr>'
+        f'<tr class="fagent-{escape(tone)}"><td>{at}</td><td {_LEFT}>{name}</td>'
+        f"<td {_LEFT}>{spent}{body}</td></tr>"
     )
 
 
 def _gap(text: str) -> str:
-    return f'<tr class="fa-gap"><td>⋮</td><td></td><td align="left"><code>{text}</code></td></tr>'
+    return _cells("⋮", "", f"<code>{text}</code>", "gap")
 
 
 def _first(rows: Iterable[str], count: int, most: int) -> list[str]:

@@ -76,6 +76,9 @@ def test_hostile_text_stays_text_and_styles_stay_inside(page, lab):
     driving.read_hostile_text(view)
     still = notebook.run(2)
     assert ["$a_1$" in text for text in still.all_inner_texts()] == [True] * 3
+    # JupyterLab's own classes must not reach our rows and push their cells aside.
+    edges = "cells => cells.map(cell => cell.getBoundingClientRect().left)"
+    assert len(set(still.locator("td:nth-child(3)").evaluate_all(edges))) == 1
     assert still.locator("img, script, mjx-container").count() == 0
     assert page.evaluate("window.hit") is None
     assert not [url for url in page.fetched if "pixel" in url]

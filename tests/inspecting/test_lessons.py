@@ -22,3 +22,37 @@ def test_a_lesson_replays_to_its_stored_outputs(path):
     fresh = executed(path, prelude=NO_MODEL).cells
     assert any(map(plain, stored))
     assert [*map(plain, fresh)] == [*map(plain, stored)], "run python -m tests.inspecting.lessons"
+
+
+INTERRUPTED = """
+import sys, time
+from fagent import Act, Agent, Call, run
+
+def slow() -> str:
+    print("working", flush=True)
+    time.sleep(60)
+
+run(Agent(lambda think: Act([Call("slow")]), [slow]), "Go")
+"""
+
+
+def test_interrupting_the_kernel_loses_nothing():
+    from jupyter_client.manager import start_new_kernel
+
+    kernel, client = start_new_kernel()
+
+    def interrupt(message):
+        if message["msg_type"] == "stream":
+            kernel.interrupt_kernel()
+
+    try:
+        stopped = client.execute_interactive(
+            INTERRUPTED, output_hook=interrupt, stop_on_error=False
+        )["content"]
+        after = client.execute_interactive("", user_expressions={"trace": "sys.last_value.trace"})
+    finally:
+        client.stop_channels()
+        kernel.shutdown_kernel(now=True)
+    assert stopped["ename"] == "KeyboardInterrupt"
+    shown = after["content"]["user_expressions"]["trace"]["data"]
+    assert shown["text/plain"] == "<Trace of 3 decisions, acting>"

@@ -55,7 +55,7 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         if self.rows and self.rows[-1]:
-            self.rows[-1][-1] += data
+            self.rows[-1][-1] += data.replace("\xa0", " ")
 
 
 def test_each_result_follows_its_call_and_keeps_its_own_index():
@@ -129,7 +129,9 @@ def assert_stays_text(text):
     for html in pages(text):
         page = Page(html)
         assert page.tags <= OURS
-        assert all(re.fullmatch(r"fagent|fa-[a-z]+|left", value) for _, value in page.attributes)
+        assert all(
+            re.fullmatch(r"fagent[-a-z]*|(text-align:)?left", value) for _, value in page.attributes
+        )
         assert html == printable(html)
     trace = everything(text)
     for width in (None, 80):
