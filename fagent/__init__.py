@@ -1,5 +1,6 @@
 """LLM agents in which a run is a value.
 
+>>> from fagent import Agent, Finish, run
 >>> from fagent.models import scripted
 >>> run(Agent(scripted([Finish("Hello.")])), "Hi").answer
 'Hello.'

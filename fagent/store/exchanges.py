@@ -10,12 +10,15 @@ from typing import Any, TypeAlias
 
 from fagent.core.decisions import (
     Act,
+    Approve,
     Ask,
     Compact,
     Configure,
     Decision,
+    Deny,
     Finish,
     Halt,
+    Hold,
     Listed,
     Nudge,
     Observe,
@@ -46,6 +49,7 @@ class Untold:
 
     path: tuple[str, ...]
     turn: int
+    data: Any = field(hash=False)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,8 @@ def lane_of(trace: Trace[Any]) -> Lane:
 
 def _exchange(outer: State, addressed: Decision) -> Exchange | None:
     path, decision = innermost(addressed)
-    state, untold = within(outer, path), Untold(path, within(outer, path)["turn"])
+    state = within(outer, path)
+    untold = Untold(path, state["turn"], state["data"])
     ours = type(decision).__module__.startswith("fagent.")
     if ours and getattr(decision, "ruled", False):
         return None
@@ -108,7 +113,9 @@ def _exchange(outer: State, addressed: Decision) -> Exchange | None:
 
 def _may_answer(decision: Decision, altered: bool) -> bool:
     """Whether a user's own effect, or a function in `Then`, could have given this decision."""
-    return altered if type(decision) is Halt else not isinstance(decision, Ask | Configure | Resume)
+    if type(decision) is Halt:
+        return altered
+    return not isinstance(decision, Ask | Configure | Resume | Hold | Approve | Deny)
 
 
 def _bare(decision: Any) -> Decision:

@@ -11,6 +11,7 @@ from fagent.core.decisions import Decision, Observe, Reply, Unknown
 from fagent.core.effects import Delta, Invoke, ListTools, Think
 from fagent.core.errors import UsageError
 from fagent.core.messages import Call
+from fagent.core.text import clip
 from fagent.core.values import evolve, frozen
 from fagent.loop.plan import Concluded, Job
 from fagent.loop.world import Emit, Go
@@ -24,7 +25,6 @@ from fagent.tools.results import to_text
 from fagent.tools.table import Missing, table_of
 
 Live: TypeAlias = Literal["tools", "model"] | Collection[Any] | None
-_parent: ContextVar[Exchange | None] = ContextVar("parent", default=None)  # of a run inside a tool
 
 
 @dataclass(eq=False)
@@ -57,6 +57,7 @@ class Player:
         self._threads: dict[Exchange | None, list[_Thread]] = {}  # by parent
         self._by_key: dict[Any, _Thread] = {}
         self._kept: list[Any] = []  # the messages whose ids are keys
+        self._parent = ContextVar[Exchange | None]("parent", default=None)  # of a run in a tool
         self._mutex = threading.RLock()
 
     async def __call__(self, job: Job, emit: Emit | None, go: Go) -> Decision:
@@ -127,7 +128,7 @@ class Player:
     def _recorded(self, job: Job, asked: Asked, thread: _Thread) -> Exchange | None:
         found = self.matcher.take(asked, thread.matched, again=self.live == "model")
         if found is None and (job.thens or job.aside or type(asked) is Custom):
-            found = self.matcher.take(Untold(job.scope.path, job.state["turn"]))
+            found = self.matcher.take(Untold(job.scope.path, job.state["turn"], job.state["data"]))
         if found is not None and type(asked) is Think:
             thread.matched = found
         return found
@@ -137,6 +138,8 @@ class Player:
             (None, []) if self.live == "model" else self.matcher.nearest(asked, thread.matched)
         )
         what = "differs from the recording" if changes else "is not in the recording"
+        if not changes and isinstance(asked, Think) and asked.messages:
+            what += f"; it follows {clip(self.masks.hidden(asked.messages[-1].content))!r}"
         error = self.divergence(near, f"{described(self.masks.hidden(asked))} {what}", changes)
         error.call = asked if isinstance(asked, Call) else None
         return error
@@ -183,19 +186,19 @@ class Player:
 
         async def noting(delta: Delta) -> None:
             deltas.append(delta.text)
-            _parent.set(outer)  # the reader runs in this context until it asks for more
+            self._parent.set(outer)  # the reader runs in this context until it asks for more
             await emit(delta)  # type: ignore[misc]
-            _parent.set(now)
+            self._parent.set(now)
 
-        outer = _parent.get()
-        _parent.set(now)
+        outer = self._parent.get()
+        self._parent.set(now)
         try:
             now.answer = await go(emit and noting)
         except BaseException as error:
             now.answer = failure_of(error)
             raise
         finally:
-            _parent.set(outer)
+            self._parent.set(outer)
             if emit is not None:  # a secret that lies across pieces would escape its mask
                 whole = "".join(deltas)
                 now.deltas = tuple(deltas) if self.masks.hidden(whole) == whole else (whole,)
@@ -218,7 +221,7 @@ class Player:
             thread = source if source and source.tip is last else None
             if thread is None or (scope.run and last is messages[-1] and type(job.effect) is Think):
                 thread = _Thread(strayed=bool(source and source.strayed))
-                self._threads.setdefault(_parent.get(), []).append(thread)
+                self._threads.setdefault(self._parent.get(), []).append(thread)
         if not job.aside:
             if scope.run:
                 self._by_key[scope.run, scope.path] = thread

@@ -85,6 +85,8 @@ def _entries(options: Tool[Any]) -> Iterator[tuple[str, Entry]]:
     given = options.kind
     runs_async = is_async(invoke.dispatch(type(given)))
     if _knows(list_tools, given):
+        if options.hidden:
+            raise UsageError("A source of tools cannot be hidden. Use rules.choose(tools=...).")
         name = options.name or getattr(given, "name", type(given).__name__)
         yield name, Entry(given, options, runs_async)
         return

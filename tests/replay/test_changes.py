@@ -1,4 +1,4 @@
-"""One thing changes at a time: `replay`, a recording and a saved trace each catch it and name it."""
+"""One thing changes: `replay`, a recording and a saved trace each catch it and name it."""
 
 from dataclasses import replace
 

@@ -23,7 +23,8 @@ def really(what):
 def model(think):
     really("model")
     last = think.messages[-1]
-    return Finish(last.content) if last.role == "tool" else Act([Call("shout", {"text": last.content})])
+    call = Call("shout", {"text": last.content})
+    return Finish(last.content) if last.role == "tool" else Act([call])
 
 def shout(text: str) -> str:
     really("tool")

@@ -205,7 +205,7 @@ def test_a_live_model_never_reaches_a_real_tool(path):
     unsafe = [tool(lambda a: pytest.fail("it ran"), name="add")]
     with recording(path, live="model"):
         assert contents(run(agent_of(act("add", a=1), "new", tools=unsafe), "other")) == ["1"]
-    with pytest.raises(Divergence, match='add {"a": 2}'), recording(path, live="model"):
+    with pytest.raises(Divergence, match='"a": 2'), recording(path, live="model"):
         run(agent_of(act("add", a=2), "new", tools=unsafe), "q")
 
 

@@ -1,0 +1,76 @@
+import asyncio
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import pytest
+
+from fagent import Agent, Finish, Usage, arun_many, compare, run, run_many
+from tests.kit import Counting, add
+
+
+def doubler(think):
+    return Finish(str(int(think.messages[0].content) * 2), usage=Usage(3, 1))
+
+
+def amany(*arguments, **options):
+    return asyncio.run(arun_many(*arguments, **options))
+
+
+@pytest.mark.parametrize("many", [run_many, amany])
+def test_order_is_kept_concurrency_is_bounded_and_a_failure_stops_nothing(many):
+    now, peaks = [], []
+
+    async def model(think):
+        now.append(1)
+        peaks.append(len(now))
+        await asyncio.sleep(0.05)
+        now.pop()
+        return doubler(think)
+
+    batch = many(Agent(model), ["3", "oops", *"12456"], concurrency=3, progress=True)
+    assert [t.state["answer"] for t in batch] == ["6", None, "2", "4", "8", "10", "12"]
+    assert 1 < max(peaks) <= 3 and isinstance(batch.errors[1], ValueError)
+    assert repr(batch) == "<Batch of 7: 6 done, 1 failed>"
+
+
+@pytest.mark.parametrize("many", [run_many, amany])
+def test_an_interrupted_batch_pays_for_nothing_twice(journal, many):
+    asked, interrupts = [], [KeyboardInterrupt]
+
+    def model(think):
+        if len(asked) == 7 and interrupts:
+            raise interrupts.pop()
+        asked.append((think.messages[0].content, think.turn))
+        return Counting(2)(think)
+
+    agent = Agent(model, [add])
+    with pytest.raises(KeyboardInterrupt) as caught:
+        many(agent, list("abcdef"), concurrency=1, journal=journal)
+    assert [trace.status for trace in caught.value.batch[:2]] == ["done", "done"]
+    batch = many(agent, list("gfedcba"), journal=journal)
+    assert len(asked) == len(set(asked)) == 21 and {trace.answer for trace in batch} == {"2 turns"}
+
+
+def test_a_pool_of_processes(journal):
+    with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+        batch = run_many(Agent(doubler, [add]), ["1", "x", "3"], executor=pool, journal=journal)
+    assert batch[2] == run(Agent(doubler, [add]), "3") and list(batch.errors) == [1]
+    assert len(journal.runs(status="done")) == 2
+
+
+def test_comparing_two_batches():
+    prompts = ["1", "2", "<b>\x1b[2J"]
+    before, after = (
+        run_many(Agent(doubler), prompts),
+        run_many(Agent(lambda think: Finish("4")), prompts),
+    )
+    scores = compare(
+        before, after, {"right": lambda trace, want: trace.answer == want}, ["2", "4", "4"]
+    )
+    assert scores.pass_rates == (2 / 3, 2 / 3) and [case.number for case in scores.changed] == [
+        0,
+        2,
+    ]
+    assert (
+        "66.7%" in repr(scores) and "\x1b" not in repr(scores) and "<b>" not in scores._repr_html_()
+    )
