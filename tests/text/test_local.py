@@ -6,6 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import date
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -14,7 +15,7 @@ import pytest
 from fagent import Agent, Delta, Message, ModelError, Reject, Think, UsageError, arun, run, stream
 from fagent.models import connect, local, name_of
 from fagent.tools import calculator
-from tests.text.tasks import attempt, suites
+from tests.text.tasks import Task, attempt, suites
 
 weights = pytest.mark.weights
 AGENT = Agent("local", [calculator])
@@ -65,6 +66,14 @@ def test_it_solves_most_small_tasks(name, least, tmp_path):
     assert len(tasks) - len(failures) >= least
     if name == "tuned built-in":  # the Chinese sum and the Chinese clock
         assert attempts[0][0] and attempts[1][0]
+
+
+@weights
+def test_it_uses_two_tools_in_turn(tmp_path):
+    question = "Get the current year, then multiply it by 37."
+    task = Task(question, "get_current_time calculator", str(date.today().year * 37))
+    solved, said = attempt("local", suites(tmp_path)["tuned built-in"][0], task)
+    assert solved, said
 
 
 @weights

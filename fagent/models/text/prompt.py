@@ -27,19 +27,28 @@ The first six questions are only examples. The tools that you really have are:
 {output}"""
 
 EXAMPLES: Examples = (
-    ("把 数量.txt 里的数加 9。", 'ACTION: read_file | {"file_path": "数量.txt"}'),
+    (
+        "把 数量.txt 里的数加 9。",
+        'Two steps: read, then add.\nACTION: read_file | {"file_path": "数量.txt"}',
+    ),
     ("RESULT: 64", 'Now add.\nACTION: calculator | {"expression": "64 + 9"}'),
     ("RESULT: 73", "FINAL_ANSWER: 结果是 73。"),
-    ("Triple the number in n.txt.", 'ACTION: read_file | {"file_path": "n.txt"}'),
-    ("RESULT: 17", 'Now multiply.\nACTION: calculator | {"expression": "17 * 3"}'),
-    ("RESULT: 51", "FINAL_ANSWER: It is 51."),
-    ("杭州的店开门吗？", 'ACTION: shop_hours | {"shop": "杭州"}'),
-    ("RESULT: 营业到 18:00", "FINAL_ANSWER: 营业到 18:00。"),
-    ("Hello!", "FINAL_ANSWER: Hello! How can I help?"),
+    (
+        "Find out the year and triple it.",
+        "Two steps: get the time, then multiply.\nACTION: get_current_time | {}",
+    ),
+    (
+        "RESULT: Friday 2021-03-05 08:40:12 UTC",
+        'Now multiply.\nACTION: calculator | {"expression": "2021 * 3"}',
+    ),
+    ("RESULT: 6063", "FINAL_ANSWER: The year times 3 is 6063."),
     ("今天几号？", "ACTION: get_current_time | {}"),
-    ("RESULT: Friday 2021-03-05 08:40:12 UTC", "FINAL_ANSWER: 现在是 2021-03-05 08:40。"),
+    ("RESULT: Friday 2021-03-05 08:41:30 UTC", "FINAL_ANSWER: 现在是 2021-03-05 08:41。"),
+    ("请计算 17 * 23。", 'ACTION: calculator | {"expression": "17 * 23"}'),
+    ("RESULT: 391", "FINAL_ANSWER: 17 * 23 的结果是 391。"),
+    ("Hello!", "FINAL_ANSWER: Hello! How can I help?"),
     ("What is 90 divided by 4?", 'ACTION: calculator | {"expression": "90 / 4"}'),
-    ("RESULT: 22.5", "FINAL_ANSWER: It is 22.5."),
+    ("RESULT: 22.5", "FINAL_ANSWER: 90 divided by 4 is 22.5."),
 )
 
 
