@@ -33,7 +33,8 @@ await mount(document.querySelector("main"), runs, {json_text(asset("explorer.css
 <title>fagent explorer</title>
 <style>
 :root {{ color-scheme: light dark }}
-body {{ margin: 12px auto; padding: 0 12px; max-width: 1400px; --fagent-height: calc(100vh - 170px) }}
+body {{ margin: 12px auto; padding: 0 12px; max-width: 1400px }}
+main {{ --fagent-height: calc(100vh - 170px) }}
 </style>
 <main data-autofocus></main>
 <noscript>{"".join(map(trace_html, traces))}</noscript>

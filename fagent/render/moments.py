@@ -101,8 +101,8 @@ def words(decision: d.Decision, call: Call | None = None) -> tuple[str, str, str
             return "denied", f"{tool}: {reason}" if reason else tool, "held"
         case d.Configure():
             tools = ", ".join(spec.name for spec in decision.tools)
-            offer = f"{decision.model or 'a model'}, with {tools or 'no tools'}"
-            return "setup", f"{offer}. {decision.system}".strip(), "aside"
+            offer = ", with ".join(filter(None, (decision.model, tools)))
+            return "setup", ". ".join(filter(None, (offer, decision.system))), "aside"
         case d.Listed(source, listed):
             names = "as before" if listed is None else ", ".join(spec.name for spec in listed)
             return "tools", f"{source}: {names}", "aside"
