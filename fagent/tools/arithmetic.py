@@ -38,7 +38,7 @@ def calculator(expression: str) -> str:
         why = "it is nested too deeply or has too many terms; do it in parts"
     except (NameNotDefined, FunctionNotDefined):
         why = f"the only names are {', '.join([*_CONSTANTS, *_FUNCTIONS])}"
-    except (SyntaxError, InvalidExpression):
+    except (SyntaxError, UnicodeError, InvalidExpression):
         why = "write numbers and operators alone, as in (2 + 3.5) * 4 ^ 2"
     except TypeError:
         why = "a function has the wrong arguments"
@@ -49,7 +49,7 @@ def calculator(expression: str) -> str:
 
 # From what people type to Python's syntax
 
-_NUMBER = r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_NUMBER = r"(?<![\w.])(?>(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
 _SIGNS = str.maketrans("×✕·⋅∗÷∕⁄−–[]", "*****///--()", "$€£¥")
 _SPELLINGS = (
     (r"[=? ]+$|^=|\bmath\.", ""),
@@ -64,7 +64,7 @@ _SPELLINGS = (
     (rf"({_NUMBER})(?: ?%(?= ?(?:$|[*/),]|[-+] ))|%(?=[-+]))", r"(\1/100)"),
     (rf"({_NUMBER})°", r"radians(\1)"),
     (rf"({_NUMBER})!(?![=!])", r"factorial(\1)"),
-    (rf"((?>{_NUMBER})|\)) ?(?=\(|(?:pi|sqrt)\b)", r"\1*"),
+    (rf"({_NUMBER}|\)) ?(?=\(|(?:pi|sqrt)\b)", r"\1*"),
 )
 
 
@@ -77,6 +77,8 @@ def _as_python(expression: str) -> str:
     text = _without_thousands(text.translate(_SIGNS))
     if re.search(r"(?:[\d.]\d|[02-9)]) ?[-+] ?[\d.]+%(?! ?(?:[\d(*/]|of))", text):
         raise ValueError("say what the percentage is of, as in 200 * (1 + 10%)")
+    if re.search(r"\b\d{4}-(?:0\d-\d\d|1[0-2]-[0-3]\d)\b", text):
+        raise ValueError("it cannot count with dates; if this is a subtraction, add spaces")
     for pattern, replacement in _SPELLINGS:
         text = re.sub(pattern, replacement, text)
     if "#" in text:  # Python would drop the rest as a comment

@@ -96,6 +96,7 @@ def test_what_people_and_models_type_is_right(expression):
         ("tan(pi/2)", "by zero"),
         ("sqrt(-1)", "no real value|nonnegative"),
         ("(-1)^0.5", "no real value"),
+        ("2026-03-01 - 2025-12-24", "dates"),
         ("2.5!", "whole numbers"),
         ("200 + 10%", "percentage"),
         ("max(1,000, 2,000)", "comma"),
