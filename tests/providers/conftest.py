@@ -33,17 +33,17 @@ def provider(request):
 # Tool calls in the Hermes form, which llama.cpp can hold a model to with a grammar.
 TEMPLATE = """\
 {%- if tools %}<|im_start|>system
-You call a function by writing <tool_call>
-{"name": <its name>, "arguments": <a JSON object>}
-</tool_call>. The functions:
+You call a function by writing <tool_call>{"name": <its name>, "arguments": {...}}</tool_call>.
+The functions:
 <tools>{% for tool in tools %}{{ tool | tojson }}{% endfor %}</tools><|im_end|>
 {% endif %}
 {%- for message in messages %}<|im_start|>{{ 'user' if message.role == 'tool' else message.role }}
-{% if message.role == 'tool' %}<tool_response>{{ message.content }}</tool_response>
+{% if message.role == 'tool' %}The function returned: {{ message.content }}
+Now tell me the answer, in one short sentence.
 {%- else %}{{ message.content or '' }}{% endif %}
-{%- for call in message.tool_calls or [] %}<tool_call>
-{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
-</tool_call>{% endfor %}<|im_end|>
+{%- for call in message.tool_calls or [] -%}
+<tool_call>{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
+{{- '</tool_call>' }}{% endfor %}<|im_end|>
 {% endfor %}
 {%- if add_generation_prompt %}<|im_start|>assistant
 {% endif %}"""

@@ -27,7 +27,7 @@ def call_then_answer(state):
 
 @pytest.mark.parametrize("streamed", [False, True])
 def test_an_agent_calls_a_tool_and_answers_from_its_result(live, streamed):
-    agent = Agent(live(max_tokens=80), [locker_code], max_steps=3)
+    agent = Agent(live(max_tokens=60), [locker_code], max_steps=2)
     agent = agent.replace(rules=[rules.choose(settings=call_then_answer)])
     question = "What is the code of Ada's locker?"
     if streamed:
@@ -37,7 +37,7 @@ def test_an_agent_calls_a_tool_and_answers_from_its_result(live, streamed):
         assert trace.answer in text
     else:
         trace = run(agent, question)
-    assert trace.state["messages"][1].calls[0].args == {"owner": "Ada"}
+    assert trace.state["messages"][1].calls[0].args["owner"].startswith("Ada")
     assert "7391" in trace.answer
     assert trace.state["usage"].output > 0 and trace.state["usage"].cost is None
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -236,7 +237,7 @@ def test_the_next_request_carries_what_the_accepted_one_did(server, provider, ca
     model = model_for(server, provider, exchanges[0])
     state = opening = step(start(Agent(model, max_steps=None)), Ask("Hello"))
     given = []  # the signatures in the replies so far
-    for exchange, following in zip(exchanges, exchanges[1:], strict=False):
+    for exchange, following in pairwise(exchanges):
         if not follows(provider, exchange, following):
             state, given = opening, []
             continue

@@ -52,6 +52,12 @@ def test_an_empty_reply_or_a_nameless_call_is_rejected(server, provider, how):
     assert isinstance(decided(server, provider, reply(provider, **how)), Reject)
 
 
+def test_a_response_that_fills_its_limit_is_cut_off_whatever_its_status(server):
+    server.will(*[reply("openai", "The answer is")] * 2)
+    kinds = [type(server.model("openai", max_tokens=limit)(HELLO)) for limit in (30, 31)]
+    assert kinds == [Reject, Finish]
+
+
 def test_refusals_are_rejected(server):
     chat, responses = reply("openai-chat"), reply("openai", "x")
     chat["choices"][0]["message"]["refusal"] = "I cannot."
@@ -153,7 +159,7 @@ def test_a_stream_that_breaks_anywhere_is_an_error(server, provider, way, missin
     model, every = server.model(provider), [*events(provider, reply(provider, "Hi", CALLS), 9)]
     for count in range(len(every)):
         server.will(Answer(sse(every[:count]), missing=missing))
-        with pytest.raises(ModelError, match="Try again|Check the network"):
+        with pytest.raises(ModelError, match=r"Try again|Check the network"):
             ask(model, HELLO, way)
 
 
@@ -178,7 +184,7 @@ def test_an_error_inside_a_stream_is_raised(server, provider):
         "openai": {"type": "error", "message": "Overloaded"},
     }.get(provider, error)
     server.will(sse([next(events(provider, reply(provider, "Hi"))), error]))
-    with pytest.raises(ModelError, match="Overloaded. Try again"):
+    with pytest.raises(ModelError, match=r"Overloaded\. Try again"):
         ask(server.model(provider), HELLO, "stream")
 
 

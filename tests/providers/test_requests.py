@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import pytest
@@ -65,7 +66,7 @@ def assert_acceptable(provider, body):
         if turn.get("role") not in (None, "tool")
     )
     if provider in ("anthropic", "gemini"):
-        assert all(one != other for one, other in zip(roles, roles[1:], strict=False))
+        assert all(one != other for one, other in pairwise(roles))
 
 
 def test_an_awkward_history_becomes_an_acceptable_one(server, provider):
@@ -101,7 +102,7 @@ def test_each_request_begins_with_the_one_before(server, provider):
     agent = Agent(server.model(provider), [weather], "Be brief.")
     run(agent, "Again?", after=run(agent, "Weather?"))
     bodies, key = [seen.body for seen in server.seen], HISTORY[provider]
-    for before, after in zip(bodies, bodies[1:], strict=False):
+    for before, after in pairwise(bodies):
         assert json.dumps(after | {key: after[key][: len(before[key])]}) == json.dumps(before)
     assert provider != "anthropic" or bodies[0]["cache_control"] == {"type": "ephemeral"}
 

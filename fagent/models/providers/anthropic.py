@@ -84,7 +84,7 @@ def request(think: Think, settings: Record, target: Target, stream: bool) -> Req
     elif stale:  # with thinking off, the API has no way to drop them for us
         layouts = [None] * len(messages)
     body["messages"] = _turns(messages, layouts)
-    return Request(body, headers, output.wrapped, ["bound", checksum, unasked])
+    return Request(body, headers, output.wrapped, stamp=["bound", checksum, unasked])
 
 
 def _binding(body: Record, messages: list[Message], layouts: list[Any]) -> tuple[int, bool, Any]:

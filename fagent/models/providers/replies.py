@@ -67,7 +67,8 @@ def decision_of(reading: Reading, think: Think, request: Request, target: Target
     text, calls = "".join(reading.texts), reading.calls
     usage = evolve(reading.usage, cost=_cost(reading, target))
     known: Record = {"usage": usage, "model": str(reading.model or "")}
-    fault = reading.fault or (None if all(call.name for call in calls) else MALFORMED)
+    fault = reading.fault or (CUT_OFF if usage.output == request.limit else None)
+    fault = fault or (None if all(call.name for call in calls) else MALFORMED)
     if fault or not (calls or text.strip()):
         return Reject(fault or _EMPTY, text, **known)
     known["opaque"] = _opaque(reading, request, target)

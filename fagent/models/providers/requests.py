@@ -71,6 +71,7 @@ class Request:
     body: Record
     headers: dict[str, str] = field(default_factory=dict)
     wrapped: bool = False  # the answer comes as {"value": ...}
+    limit: int | None = None  # a reply of just this many tokens was cut off, whatever it claims
     stamp: Any = None  # goes at the head of the reply's layout
 
 

@@ -52,7 +52,9 @@ def request(think: Think, settings: Record, target: Target, stream: bool) -> Req
         "store": False,
         "stream": stream,
     }
-    return Request(body_of(fields, settings), wrapped=output.wrapped)
+    body = body_of(fields, settings)
+    # llama.cpp calls every reply completed.
+    return Request(body, wrapped=output.wrapped, limit=body.get("max_output_tokens"))
 
 
 def _items(messages: list[Message], target: Target) -> Iterator[Record]:
