@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pyrsistent import PMap, PSet
 
-from fagent.core.decisions import Act, Approve, Configure, Deny, Hold, Observe, innermost
+from fagent.core.decisions import ON_CALL, Act, Configure, Observe, innermost
 from fagent.core.errors import UsageError
 from fagent.core.messages import Call, Message, ToolSpec
 from fagent.core.state import State, within
@@ -16,7 +16,6 @@ from fagent.core.text import clip, printable
 from fagent.core.values import evolve
 from fagent.trace import Trace
 
-_ON_CALL = (Observe, Hold, Approve, Deny)
 _SHOWN = 40  # changes in the text of a diff
 _CONTEXT = 40  # characters around a changed word
 
@@ -107,7 +106,7 @@ def _in_call_order(trace: Trace[Any]) -> list[Item]:
     ranked = []
     for index, (decision, after) in enumerate(zip(trace, trace.states[1:], strict=True)):
         path, inner = innermost(decision)
-        address = (*path, *inner.call_id.split("/")) if isinstance(inner, _ON_CALL) else path
+        address = (*path, *inner.call_id.split("/")) if isinstance(inner, ON_CALL) else path
         rank = (*calls[address][0], index) if address in calls else (index,)
         names = [calls.get(address[: n + 1], ((), "?"))[1] for n in range(len(address))]
         about = names[len(path) :]

@@ -5,12 +5,13 @@ from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
-from fagent.core.decisions import Child, Decision
+from fagent.core.decisions import ON_CALL, Child, Decision
 from fagent.core.errors import FormatError, Unfinished, UsageError
 from fagent.core.messages import Usage
 from fagent.core.state import EMPTY, INITIAL, State, held
 from fagent.core.step import fold, scan, step
 from fagent.core.text import clip
+from fagent.core.values import evolve
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -90,7 +91,12 @@ class Trace(Generic[T]):
     def child(self, call_id: str) -> "Trace[str]":
         """The trace of the sub-agent that worked on a call."""
         outer, _, inner = call_id.partition("/")
-        own = [d.decision for d in self.whole if type(d) is Child and d.call_id == outer]
+        own = []
+        for decision in self.whole:
+            if type(decision) is Child and decision.call_id == outer:
+                own.append(decision.decision)
+            elif isinstance(decision, ON_CALL) and decision.call_id.startswith(f"{outer}/"):
+                own.append(evolve(decision, call_id=decision.call_id.partition("/")[2]))
         if not own:
             raise UsageError(f"No sub-agent worked on a call with the id {outer!r}.")
         trace: Trace[str] = Trace(own)

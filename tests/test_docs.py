@@ -35,7 +35,7 @@ def cases():
             yield pytest.param(chosen, need, id=f"{page.stem} {need}".strip(), marks=marks)
 
 
-@pytest.mark.parametrize(("blocks", "need"), cases())
+@pytest.mark.parametrize(("blocks", "need"), list(cases()))
 def test_the_examples_run(blocks, need, tmp_path, request):
     env = os.environ | {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -271,6 +271,9 @@ class Unknown(_Brief):
     json: str
 
 
+ON_CALL = (Observe, Hold, Approve, Deny)  # their `call_id` may be a path into a sub-agent
+
+
 def innermost(decision: Decision) -> tuple[tuple[str, ...], Decision]:
     """The calls that lead to a sub-agent, and the decision that is meant for it."""
     path: tuple[str, ...] = ()

@@ -160,6 +160,9 @@ def _planned(now: Trace[T], agent: Agent[T], path: tuple[str, ...], recorded: De
     route = (*path, recorded.call_id) if isinstance(recorded, Observe | Hold) else path
     todo = [e for e in branches(now.state) if route_of(e)[: len(route)] == route]
     plans = [plan(effect, now.state, agent, _SCOPE) for effect in todo]
+    if isinstance(recorded, Observe) and recorded.ruled:  # perhaps in a crash's aftermath
+        crashed = evolve(_SCOPE, began={"/".join(route)})
+        plans += [plan(effect, now.state, agent, crashed) for effect in todo]
     if not plans or not isinstance(recorded, Reply | Observe) or recorded.ruled:
         alike = (p for p in plans if type(innermost(p)[1]) is type(recorded))
         return next(alike, plans[0] if plans else None)
