@@ -62,18 +62,24 @@ function follow(step, previous) {
   step.history = extended({ items, size: kept }, added);
   step.edited = step.allEdits ? extended(NONE, step.allEdits) : extended(previous.edited, step.edits ?? []);
   if (!step.sent) return;
-  const pieces = step.sent.pieces ?? [{ from: 0, to: step.history.size - step.sent.grown }];
+  const pieces = (step.pieces = step.sent.pieces ?? [{ from: 0, to: step.history.size - step.sent.grown }]);
   const before = (at) => step.history.items[at - 1]?.upto ?? 0;
   step.characters = pieces.reduce((sum, p) => sum + (p[1]?.length ?? before(p.to) - before(p.from)), 0);
 }
 
-// The messages of a step's request, as `fagent.sent` gives them.
-function sentMessages({ sent, history, edited }) {
-  const all = history.items.slice(0, history.size - sent.grown).map((item) => item.words);
-  if (!sent.pieces) return all;
-  for (const [at, words] of edited.items.slice(0, edited.size)) all[at] = words;
-  return sent.pieces.flatMap((piece) => (Array.isArray(piece) ? [piece] : all.slice(piece.from, piece.to)));
+// Pieces are messages, and ranges of the history. Gives the last `room` messages.
+function lastOf(pieces, history, edits, room) {
+  const shown = [];
+  for (const piece of pieces.toReversed()) {
+    if (Array.isArray(piece) && shown.length < room) shown.push(piece);
+    for (let at = piece.to - 1; at >= piece.from && shown.length < room; at--) {
+      shown.push(edits.get(at) ?? history.items[at].words);
+    }
+  }
+  return shown.reverse();
 }
+
+const sizeOf = (pieces) => pieces.reduce((sum, piece) => sum + (Array.isArray(piece) ? 1 : piece.to - piece.from), 0);
 
 // One step in full
 
@@ -102,10 +108,10 @@ function detail(steps, position, offers, pattern) {
   const entries = (list, limit) => list.filter(([, text]) => text).map((item) => entry(item, limit));
   const section = (name, title, aside, ...body) =>
     el(`section.${name}`, {}, el("h4", {}, title, el("small", {}, aside)), ...body);
-  const messages = (list, room = PAGE) => {
-    const box = el("div.messages", {}, list.slice(-room).map((words) => entry(words)));
-    const onclick = () => box.replaceWith(messages(list, room * 10));
-    if (list.length > room) box.prepend(el("button", { onclick }, `${number(list.length - room)} earlier`));
+  const messages = (pieces, history, edits = new Map(), room = PAGE) => {
+    const box = el("div.messages", {}, lastOf(pieces, history, edits, room).map((words) => entry(words)));
+    const onclick = () => box.replaceWith(messages(pieces, history, edits, room * 10));
+    if (sizeOf(pieces) > room) box.prepend(el("button", { onclick }, `${number(sizeOf(pieces) - room)} earlier`));
     return box;
   };
 
@@ -133,17 +139,17 @@ function detail(steps, position, offers, pattern) {
   let context;
   if (asked) {
     const [model, system, tools, settings, output] = offers[asked.sent.offer];
-    const list = sentMessages(asked);
+    const edits = new Map(asked.sent.pieces && asked.edited.items.slice(0, asked.edited.size));
     const ruled = asked.sent.ruled ? ` · rules changed: ${asked.sent.ruled.join(", ")}` : "";
     const names = el("summary", {}, tools.map(([name]) => name).join(", "));
     const schemas = el("details", {}, names, el("pre", {}, tools.map((t) => t.join("\n")).join("\n\n")));
     context = section("sent", asked === step ? "Sent to the model for this reply" : "Sent to the model next",
-      count(list.length, "message") + ruled,
+      count(sizeOf(asked.pieces), "message") + ruled,
       entries([["model", model], ["settings", settings], ["output", output], ["system", system]]),
-      tools.length && el("div.entry.aside", {}, el("b", {}, "tools"), schemas), messages(list));
+      tools.length && el("div.entry.aside", {}, el("b", {}, "tools"), schemas), messages(asked.pieces, asked.history, edits));
   } else if (step.history.size) {
-    const list = step.history.items.slice(0, step.history.size).map((item) => item.words);
-    context = section("history", "Messages in the state", count(list.length, "message"), messages(list));
+    const all = messages([{ from: 0, to: step.history.size }], step.history);
+    context = section("history", "Messages in the state", count(step.history.size, "message"), all);
   }
   return [
     section("decision", title, about.filter(Boolean).join(" · "), decision),

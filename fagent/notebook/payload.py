@@ -35,6 +35,7 @@ Offers = dict[tuple[Any, ...], int]  # each request less its messages, and its n
 
 # These only add to the end of the history, and set no data but by `SetData`.
 _PLAIN = {d.Ask, d.Act, d.Finish, d.Reject, d.Observe, d.Hold, d.Approve, d.Deny, d.SetData}
+_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def packed(traces: Sequence[Trace[Any]]) -> str:
@@ -46,19 +47,18 @@ def packed(traces: Sequence[Trace[Any]]) -> str:
         )
     offers: Offers = {}
     branches = [_branch(trace, traces[:at], offers) for at, trace in enumerate(traces)]
-    data = json.dumps({"branches": branches, "offers": list(offers)}, separators=(",", ":"))
+    data = f'{{"branches":[{",".join(branches)}],"offers":{_json(list(offers))}}}'
     return b64encode(zlib.compress(data.encode())).decode()
 
 
-def _branch(trace: Trace[Any], earlier: Sequence[Trace[Any]], offers: Offers) -> dict[str, Any]:
+def _branch(trace: Trace[Any], earlier: Sequence[Trace[Any]], offers: Offers) -> str:
     alike = [_shared(trace, other) for other in earlier]
     shared = max(alike, default=0)
-    return {
-        "title": headline(trace.state, len(trace), "decision"),
-        "parent": alike.index(shared) if shared else None,
-        "shared": shared,
-        "steps": list(_steps(trace, shared, offers)),
-    }
+    title = _json(headline(trace.state, len(trace), "decision"))
+    parent = _json(alike.index(shared) if shared else None)
+    # Each step becomes text at once: kept as objects, they would slow the garbage collector.
+    steps = ",".join(map(_json, _steps(trace, shared, offers)))
+    return f'{{"title":{title},"parent":{parent},"shared":{shared},"steps":[{steps}]}}'
 
 
 def _shared(a: Trace[Any], b: Trace[Any]) -> int:

@@ -13,6 +13,7 @@ from fagent.render import trace_html
 from tests.inspecting.runs import ruled, turns
 
 # Each move is timed to the end of its layout, at 200 places spread over the run.
+# A place's time is the median of three visits.
 SLIDE = """slider => Array.from({length: 200}, (_, n) => {
     const began = performance.now();
     slider.value = Math.round(slider.max * ((n * 77) % 200) / 199);
@@ -39,7 +40,8 @@ def measured(browser, render, trace, folder):
         f"{median(times) * 1000:>11.0f}{drawn.json_value():>12.0f}{path.stat().st_size / 1e3:>7.0f}"
     )
     if render is to_html:
-        moves = page.locator("[type=range]").evaluate(SLIDE)
+        passes = [page.locator("[type=range]").evaluate(SLIDE) for _ in range(3)]
+        moves = list(map(median, zip(*passes, strict=True)))
         row += f"{median(moves):>11.1f} /{max(moves):>5.1f}"
     page.close()
     return row
