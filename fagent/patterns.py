@@ -143,8 +143,14 @@ class _Fallback:
     def model_name(self) -> str:
         return " | ".join(map(name_of, self.models))
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Each model applies its own. They stand here so that they are in the trace."""
+        each = [getattr(model, "settings", {}) for model in self.models]
+        return {"fallback": each} if any(each) else {}
+
     async def __call__(self, think: Think) -> Decision:
-        failures = []
+        failures, think = [], replace(think, settings=think.settings.discard("fallback"))
         for model in self.models:
             try:
                 return await ask_model(model, replace(think, model=name_of(model)))

@@ -1,7 +1,6 @@
 """`Trace`: a run as a value."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
@@ -41,6 +40,7 @@ class Trace(Generic[T]):
     _snapshots: Any
     _start: int
     _stop: int
+    _decisions: tuple[Decision, ...] | None = None  # once they have been asked for
 
     def __init__(
         self, decisions: Iterable[Decision] = (), state: State = INITIAL, output: Any = None
@@ -61,10 +61,7 @@ class Trace(Generic[T]):
         )
 
     def _with(self, **changes: Any) -> Self:
-        trace = object.__new__(type(self))
-        trace.__dict__.update(self.__dict__, **changes)
-        trace.__dict__.pop("decisions", None)
-        return trace
+        return evolve(self, **changes, _decisions=None)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("A Trace never changes: .then(decision) gives a longer one.")
@@ -77,7 +74,10 @@ class Trace(Generic[T]):
             log, snapshots = log[: self._stop], snapshots[: self._stop // _STRIDE + 1]
         if stop % _STRIDE == 0:
             snapshots = snapshots.append(state)
-        return self._with(state=state, _log=log.append(decision), _snapshots=snapshots, _stop=stop)
+        log = log.append(decision)
+        return evolve(
+            self, state=state, _log=log, _snapshots=snapshots, _stop=stop, _decisions=None
+        )
 
     def edit(self, index: int, decision: Decision) -> Self:
         """The trace with another decision at `index`, and nothing after it: a what-if."""
@@ -102,9 +102,10 @@ class Trace(Generic[T]):
         trace: Trace[str] = Trace(own)
         return trace.child(inner) if inner else trace
 
-    @cached_property
+    @property
     def decisions(self) -> tuple[Decision, ...]:
-        return tuple(self)
+        self.__dict__["_decisions"] = decisions = self._decisions or tuple(self)
+        return decisions
 
     @property
     def states(self) -> "States":

@@ -22,10 +22,11 @@ def _remark(default: T) -> T:
 
 
 def _tuple_of(kind: type[T], items: Iterable[T]) -> tuple[T, ...]:
-    found = () if isinstance(items, kind) else tuple(items)
-    if isinstance(items, kind) or not all(isinstance(item, kind) for item in found):
-        raise TypeError(f"Expected a list of {kind.__name__}, not {repr(items)[:80]}.")
-    return found
+    found: Any = (None,) if isinstance(items, kind) else tuple(items)
+    for item in found:
+        if not isinstance(item, kind):
+            raise TypeError(f"Expected a list of {kind.__name__}, not {repr(items)[:80]}.")
+    return found  # type: ignore[no-any-return]
 
 
 class _Brief:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from fagent.core.decisions import NO_SETTINGS, Decision
 from fagent.core.messages import Call, Message, ToolSpec
-from fagent.core.state import State
+from fagent.core.state import Setup, State
 from fagent.core.step import is_decision
 from fagent.core.values import Json, make
 
@@ -65,9 +65,9 @@ class Delta:
     text: str
 
 
-def request(state: State) -> Think:
+def request(state: State, setup: Setup | None = None) -> Think:
     """What the model would be asked in this state, before any rule."""
-    setup = state["setup"]
+    setup = setup or state["setup"]
     speaker = setup.speaker
     return make(
         Think,
@@ -86,23 +86,19 @@ def effects(state: State) -> tuple[Effect, ...]:
 
     Sources of tools are listed before the first `Think` of a question.
     """
+    return tuple(branches(state, deep=False))
+
+
+def branches(state: State, deep: bool = True) -> Sequence[Effect]:
+    """As `effects`, with an `Invoke` for each thing that a sub-agent could do at once."""
     status = state["status"]
     if status == "thinking":
-        stale = state["setup"].stale
-        return (ListTools(stale[0]),) if stale else (request(state),)
-    if status == "acting":
-        return tuple([make(Invoke, call=slot.call) for slot in state["open"] if slot.runnable])
-    return ()
-
-
-def branches(state: State) -> Sequence[Effect]:
-    """As `effects`, with an `Invoke` for each thing that a sub-agent could do at once."""
-    if state["status"] != "acting":
-        return effects(state)
+        setup = state["setup"]
+        return [ListTools(setup.stale[0]) if setup.stale else request(state, setup)]
     found = []
-    for slot in state["open"]:
+    for slot in state["open"] if status == "acting" else ():
         if slot.runnable:
-            inside = () if slot.child is None else branches(slot.child)
+            inside = branches(slot.child) if deep and slot.child is not None else ()
             for inner in inside or (None,):
                 found.append(make(Invoke, call=slot.call, inner=inner))
     return found

@@ -18,6 +18,7 @@ from fagent.core.messages import NO_USAGE, Call, Message, ToolSpec
 from fagent.core.values import evolve
 
 State: TypeAlias = PMap[str, Any]
+Ids: TypeAlias = tuple[int, tuple[str, ...]]
 
 EMPTY: "PVector[Any]" = python_pvector()  # type: ignore[no-untyped-call]
 
@@ -76,13 +77,12 @@ INITIAL: State = pmap(
         "reason": None,  # why the run halted, or why its answer came early
         "steps": 0,  # model calls since the question
         "turn": 0,  # model replies in all
-        "calls": 0,  # tool calls in all
-        "retries": 0,  # unusable replies in a row
+        "rejected": (0, 0),  # the range of turns in the latest row of unusable replies
         "usage": NO_USAGE,
         "data": pmap(),
         "question": 0,  # the index of the current question
         "open": (),  # a Slot for each call of the latest reply
-        "ids": ("/",) * _ID_BUCKETS,  # every call id so far: see `with_unique_ids`
+        "ids": (0, ("/",) * _ID_BUCKETS),  # the number of calls, and their ids: see below
         "keys": pset(),  # of the questions asked
         "aside": (0, 0),  # model calls and tool calls made by sub-agents and summaries
         "edits": pmap(),  # messages that rules last showed altered, by index
@@ -131,17 +131,15 @@ def within(state: State, path: Sequence[str]) -> State:
 def spent(state: State) -> tuple[int, int]:
     """How many model calls and tool calls the run has made, those of its sub-agents included."""
     model_calls, tool_calls = state["aside"]
-    return state["turn"] + model_calls, state["calls"] + tool_calls
+    return state["turn"] + model_calls, state["ids"][0] + tool_calls
 
 
-def with_unique_ids(
-    calls: Sequence[Call], ids: tuple[str, ...], turn: int
-) -> tuple[tuple[Call, ...], tuple[str, ...]]:
+def with_unique_ids(calls: Sequence[Call], ids: Ids, turn: int) -> tuple[tuple[Call, ...], Ids]:
     """The calls, with empty and used ids replaced by their position, and the ids now used.
 
     The set of ids is a few strings like "/a/b/", which a `PSet` would make four times dearer.
     """
-    buckets, repaired = list(ids), []
+    buckets, repaired = list(ids[1]), []
     for position, call in enumerate(calls):
         id, attempt = call.id, 0
         while True:
@@ -151,7 +149,7 @@ def with_unique_ids(
             id, attempt = f"call_{turn}_{position}" + "_" * attempt, attempt + 1
         buckets[bucket] += f"{id}/"
         repaired.append(evolve(call, id=id) if attempt else call)
-    return tuple(repaired), tuple(buckets)
+    return tuple(repaired), (ids[0] + len(calls), tuple(buckets))
 
 
 def in_common(a: Any, b: Any) -> int:

@@ -11,7 +11,8 @@ of arrival never shows. A limit or a `Halt` leads to `halted`, and `Resume` or a
 back. An `Ask` in mid-turn closes the open calls first, so every call has exactly one result.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable  # noqa: I001 (it would give each decision a line)
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -19,28 +20,8 @@ from pyrsistent import pmap
 
 from fagent.core import setups
 from fagent.core.decisions import (
-    Act,
-    Approve,
-    Ask,
-    Child,
-    Compact,
-    Configure,
-    Decision,
-    Deny,
-    Finish,
-    Halt,
-    Handoff,
-    Hold,
-    Listed,
-    Nudge,
-    Observe,
-    Offer,
-    Reject,
-    Reply,
-    Resume,
-    SetData,
-    Unknown,
-    innermost,
+    Act, Approve, Ask, Child, Compact, Configure, Decision, Deny, Finish, Halt, Handoff, Hold,
+    Listed, Nudge, Observe, Offer, Reject, Reply, Resume, SetData, Unknown, innermost,
 )  # fmt: skip
 from fagent.core.messages import NO_USAGE, Message
 from fagent.core.state import INITIAL, Slot, State, held, indexed, spent, update, with_unique_ids
@@ -86,7 +67,7 @@ def _nudge(state: State, nudge: Nudge) -> State:
 
 
 def _new_turn(state: State, **changes: Any) -> State:
-    fresh = {"status": "thinking", "answer": None, "reason": None, "steps": 0, "retries": 0}
+    fresh = {"status": "thinking", "answer": None, "reason": None, "steps": 0, "rejected": (0, 0)}
     return update(state, **fresh, setup=setups.to_relist(state["setup"]), **changes)
 
 
@@ -98,50 +79,44 @@ def _abandoned(slot: Slot) -> Slot:
 # The model
 
 
-def _replied(state: State, reply: Reply, retries: int = 0, **changes: Any) -> State:
+def _replied(state: State, reply: Reply, turn: int, **changes: Any) -> State:
     if state["status"] != "thinking":
         refuse(state, reply, "the model speaks after an Ask, or when every call has its result")
     if reply.usage is not NO_USAGE:
         changes["usage"] = state["usage"] + reply.usage
     if reply.request is not None and reply.request.edits:
         changes["edits"] = state["edits"].update(dict(reply.request.edits))
-    if retries or state["retries"]:
-        changes["retries"] = retries
-    return update(state, steps=state["steps"] + 1, turn=state["turn"] + 1, **changes)
+    return update(state, steps=state["steps"] + 1, turn=turn + 1, **changes)
 
 
 @_on(Act)
 def _act(state: State, act: Act) -> State:
     if not act.calls:
         refuse(state, act, "it has no calls; to answer, use Finish")
-    calls, ids = with_unique_ids(act.calls, state["ids"], state["turn"])
+    calls, ids = with_unique_ids(act.calls, state["ids"], turn := state["turn"])
     sent = None if act.request is None else act.request.tools
     allowed = None if sent is None else tuple(t if isinstance(t, str) else t.name for t in sent)
-    return _replied(
-        state,
-        act,
-        messages=_say(state["messages"], "assistant", act.text, calls=calls, opaque=act.opaque),
-        open=tuple([make(Slot, call=call, allowed=allowed) for call in calls]),
-        ids=ids,
-        calls=state["calls"] + len(calls),
-        status="acting",
-    )
+    messages = _say(state["messages"], "assistant", act.text, calls=calls, opaque=act.opaque)
+    slots = tuple([make(Slot, call=call, allowed=allowed) for call in calls])
+    return _replied(state, act, turn, messages=messages, open=slots, ids=ids, status="acting")
 
 
 @_on(Finish)
 def _finish(state: State, finish: Finish) -> State:
     messages = _say(state["messages"], "assistant", finish.text, opaque=finish.opaque)
     ending = {"status": "done", "answer": finish.text, "reason": finish.reason}
-    return _replied(state, finish, 0, messages=messages, **ending)
+    return _replied(state, finish, state["turn"], messages=messages, **ending)
 
 
 @_on(Reject)
 def _reject(state: State, reject: Reject) -> State:
-    messages, retries = state["messages"], state["retries"] + 1
+    messages, turn, (since, until) = state["messages"], state["turn"], state["rejected"]
+    since = since if until == turn else turn
+    retries = turn + 1 - since
     if reject.text.strip():  # providers refuse an empty turn
         messages = _say(messages, "assistant", reject.text, opaque=reject.opaque)
     messages = _say(messages, "user", reject.reason, note=True, error=True)
-    state = _replied(state, reject, retries, messages=messages)
+    state = _replied(state, reject, turn, messages=messages, rejected=(since, turn + 1))
     most = state["setup"].speaker.max_retries
     if most is not None and retries > most:
         why = f"{retries} unusable replies in a row; the last: {clip(reject.reason, 200)}"
@@ -154,24 +129,22 @@ def _reject(state: State, reject: Reject) -> State:
 
 def _on_call(kind: type[D]) -> Callable[[Callable[[State, Slot, D], Slot]], None]:
     """Define a decision by what it does to the slot of its call."""
+    return lambda change: define(kind, partial(_to_call, change))
 
-    def transition(
-        change: Callable[[State, Slot, Any], Slot], state: State, decision: Any
-    ) -> State:
-        outer, slash, inner = decision.call_id.partition("/")
-        if slash:
-            return step(state, Child(outer, evolve(decision, call_id=inner)))
-        slots = state["open"]
-        for at, slot in enumerate(slots):
-            if slot.call.id == outer and slot.result is None:
-                changed = change(state, slot, decision)
-                if kind is Child:
-                    state = _charged(state, slot, changed, decision)
-                return _settled(state, (*slots[:at], changed, *slots[at + 1 :]))
-        ids = clip(", ".join(slot.call.id for slot in slots if slot.result is None), 200)
-        refuse(state, decision, f"no open call has that id (open: {ids or 'none'})")
 
-    return lambda change: define(kind, lambda state, decision: transition(change, state, decision))
+def _to_call(change: Callable[[State, Slot, Any], Slot], state: State, decision: Any) -> State:
+    outer, slash, inner = decision.call_id.partition("/")
+    if slash:
+        return step(state, Child(outer, evolve(decision, call_id=inner)))
+    slots = state["open"]
+    for at, slot in enumerate(slots):
+        if slot.call.id == outer and slot.result is None:
+            changed = change(state, slot, decision)
+            if type(decision) is Child:
+                state = _charged(state, slot, changed, decision)
+            return _settled(state, (*slots[:at], changed, *slots[at + 1 :]))
+    ids = clip(", ".join(slot.call.id for slot in slots if slot.result is None), 200)
+    refuse(state, decision, f"no open call has that id (open: {ids or 'none'})")
 
 
 @_on_call(Observe)
@@ -311,7 +284,7 @@ def _resume(state: State, resume: Resume) -> State:
     if why := why_stuck(state):
         refuse(state, resume, why)
     status = _status_of(state["open"]) if state["open"] else "thinking"
-    return update(state, status=status, reason=None, retries=0)
+    return update(state, status=status, reason=None, rejected=(0, 0))
 
 
 # Configuration and data

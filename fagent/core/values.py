@@ -12,19 +12,18 @@ from fagent.core.errors import UsageError
 T = TypeVar("T")
 Json: TypeAlias = Annotated[Any, "json"]
 MAX_NESTING = 100
+_new, _set = object.__new__, object.__setattr__
 
 
 def make(cls: type[T], /, **fields: Any) -> T:
     """A frozen dataclass from trusted fields, at a third of the cost of its constructor."""
-    value = object.__new__(cls)
-    value.__dict__.update(fields)
+    _set(value := _new(cls), "__dict__", fields)
     return value
 
 
 def evolve(value: T, /, **changes: Any) -> T:
     """`dataclasses.replace` for trusted changes."""
-    copy = object.__new__(type(value))
-    copy.__dict__.update(value.__dict__, **changes)
+    _set(copy := _new(type(value)), "__dict__", value.__dict__ | changes)
     return copy
 
 

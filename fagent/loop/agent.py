@@ -77,7 +77,7 @@ class Agent(Generic[T]):
 
     def speaker(self, state: State) -> "Agent[Any]":
         """This agent, or the teammate that has taken over."""
-        return self.team.get(state["setup"].speaker.name, self) if self.team else self
+        return self.team.get(state["setup"].speaker.name, self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, ({name: getattr(self, name) for name in _ARGUMENTS},)

@@ -25,9 +25,9 @@ from fagent.core.requests import rewrite
 from fagent.core.state import State, slot_of
 from fagent.core.step import is_decision, step
 from fagent.core.text import clip
-from fagent.core.values import evolve, make
+from fagent.core.values import evolve, frozen, make
 from fagent.loop.agent import Agent
-from fagent.models.base import name_of
+from fagent.models.base import name_of, optional
 from fagent.models.connect import connect
 from fagent.tools.kinds import SubAgent
 from fagent.tools.results import observed
@@ -55,7 +55,7 @@ class Scope:
         return "/".join((*self.path, call_id))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Job:
     """An effect that has passed the rules, and the code that it resolves to."""
 
@@ -63,9 +63,9 @@ class Job:
     state: State
     agent: Agent[Any]
     scope: Scope
+    thens: tuple[Callable[[Any], Decision], ...] = ()
     target: Any = None  # a model, or an entry of the table of tools
     request: Any = None  # what the rules changed
-    thens: tuple[Callable[[Any], Decision], ...] = ()
     aside: bool = False  # a `Consult`
 
 
@@ -77,7 +77,7 @@ class Concluded(NamedTuple):
 
 def plan(effect: Effect, state: State, agent: Agent[Any], scope: Scope) -> Job | Decision:
     """The job that an effect comes to, or the decision that needs nothing from the world."""
-    given, speaker, slot = effect, agent.speaker(state), None
+    given, speaker, slot = effect, agent.speaker(state) if agent.team else agent, None
     rules = agent.rules if speaker is agent else (*agent.rules, *speaker.rules)
     if not speaker.parallel and scope.lane is None:
         scope = evolve(scope, lane=scope.path)
@@ -90,13 +90,15 @@ def plan(effect: Effect, state: State, agent: Agent[Any], scope: Scope) -> Job |
         effect, thens = _ruled(effect, state, rules, slot is not None and slot.approved)
         if is_decision(effect):
             return _addressed(scope, _followed(_marked(effect), thens))
-    job = make(Job, effect=effect, state=state, agent=agent, scope=scope, thens=thens)
+    job = Job(effect, state, agent, scope, thens)
     if type(effect) is Think:
-        return _thought(job, speaker, changed=effect is not given)
+        job.target = speaker.connected
+        return job if effect is given else _redirected(job, speaker)
     if type(effect) is Consult:
-        return _thought(evolve(job, effect=effect.think, aside=True), speaker, changed=False)
+        job.effect, job.target, job.aside = effect.think, speaker.connected, True
+        return _redirected(job, speaker)
     if type(effect) is ListTools:
-        return evolve(job, target=speaker.table.sources[effect.source])
+        job.target = speaker.table.sources[effect.source]
     if type(effect) is not Invoke:
         return job
     if effect.interrupted:
@@ -105,7 +107,7 @@ def plan(effect: Effect, state: State, agent: Agent[Any], scope: Scope) -> Job |
     if type(entry.kind) is SubAgent:
         return _delegated(job, entry, slot.child if slot else None, rules)
     rewritten = slot is not None and effect.call is not slot.call and effect.call != slot.call
-    job.__dict__.update(target=entry, request=effect.call if rewritten else None)
+    job.target, job.request = entry, effect.call if rewritten else None
     return job
 
 
@@ -152,15 +154,26 @@ def _marked(decision: Decision) -> Decision:
     return evolve(decision, ruled=True) if isinstance(decision, _REMARKED) else decision
 
 
-def _thought(job: Job, speaker: Agent[Any], changed: bool) -> Job:
-    think, model = job.effect, speaker.connected
-    if changed or job.aside:
-        if not isinstance(think.model, str):
-            model, think = think.model, evolve(think, model=name_of(think.model))
-        elif think.model not in ("", job.state["setup"].speaker.model):
-            model = _connected(think.model)
-        job.__dict__.update(effect=think, request=None if job.aside else rewrite(job.state, think))
-    job.__dict__["target"] = model
+def _redirected(job: Job, speaker: Agent[Any]) -> Job:
+    """A request that rules changed or made, which may be for another model."""
+    think, own = job.effect, speaker.connected
+    if not isinstance(think.model, str):
+        job.target = think.model
+    elif think.model not in ("", job.state["setup"].speaker.model):
+        sibling = optional(own, "sibling")  # the same provider means the same address and key
+        job.target = (sibling and sibling(think.model)) or _connected(think.model)
+    if job.target is not own:
+        inherited, theirs = (optional(m, "settings") or {} for m in (own, job.target))
+        chosen = {
+            name: value
+            for name, value in think.settings.items()
+            if name in speaker.settings or (name, value) not in frozen(inherited, "").items()
+        }
+        settings = frozen({**theirs, **chosen}, "settings")
+        job.effect = think = evolve(think, model=name_of(job.target), settings=settings)
+    elif think.model is own:
+        job.effect = think = evolve(think, model=name_of(own))
+    job.request = None if job.aside else rewrite(job.state, think)
     return job
 
 
@@ -192,10 +205,9 @@ def _delegated(job: Job, entry: Entry, child: State | None, rules: Any) -> Job |
 
 def deps_of(job: Job) -> Any:
     """The speaker's own `deps`, or else the nearest above it."""
-    for deps in (job.agent.speaker(job.state).deps, job.agent.deps):
-        if deps is not None:
-            return deps
-    return job.scope.deps
+    deps = job.agent.speaker(job.state).deps if job.agent.team else None
+    deps = job.agent.deps if deps is None else deps
+    return job.scope.deps if deps is None else deps
 
 
 def conclude(job: Job, result: Decision) -> Decision:

@@ -41,8 +41,10 @@ def current_recorder() -> Door | None:
 
 def execute(job: Job, waiter: Waiter, emit: Emit | None = None) -> Awaitable[Decision]:
     """What the world answers to a job."""
-    door = current_recorder()
-    go: Go = partial(_doers.dispatch(type(job.effect)), job, waiter)
+    door, do = current_recorder(), _doers.dispatch(type(job.effect))
+    if not (door or observers):
+        return do(job, waiter, emit)  # type: ignore[no-any-return]
+    go: Go = partial(do, job, waiter)
     for around in (*observers, door) if door else observers:
         go = partial(through, around, job, go)
     return go(emit)

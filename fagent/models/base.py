@@ -5,6 +5,7 @@ a generator, sync or async, that yields pieces of text and then the decision. It
 
 - `model_name`: its name in traces;
 - `settings`: its own settings, which enter the trace and come back in `think.settings`;
+- `sibling("provider:name")`: that model on the same connection, or None, for a rule that names it;
 - `acall`, `stream`, `astream`: callables of the same kind, which `arun`, `stream` and `astream`
   use where they exist.
 """

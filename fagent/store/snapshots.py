@@ -19,8 +19,7 @@ class Snapshot:
     reason: str | None
     steps: int
     turn: int
-    calls: int
-    retries: int
+    rejected: tuple[int, int]
     question: int
     usage: Usage
     aside: tuple[int, int]
@@ -49,7 +48,7 @@ def encode(state: State) -> Any:
         "extra": extra,
         "keys": tuple(sorted(state["keys"])),
         "edits": tuple(sorted(state["edits"].items())),
-        "ids": tuple(id for bucket in state["ids"] for id in bucket.split("/") if id),
+        "ids": tuple(id for bucket in state["ids"][1] for id in bucket.split("/") if id),
     }
     return codec(Snapshot).encode(make(Snapshot, **{key: state[key] for key in _OURS} | changed))
 

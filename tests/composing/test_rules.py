@@ -22,6 +22,7 @@ from fagent import (
     Trace,
     Usage,
     UsageError,
+    effects,
     held,
     load,
     perform,
@@ -35,7 +36,8 @@ from fagent import (
     to_json,
 )
 from fagent import rules as r
-from fagent.models import scripted
+from fagent.loop.plan import Scope, plan
+from fagent.models import connect, scripted
 from tests.kit import Counting, act, add, agent_of, by_hand, contents, refund
 
 
@@ -200,3 +202,16 @@ def test_a_cell_can_be_run_again_but_two_types_cannot_share_a_name(tmp_path):
     assert load(tmp_path / "t.jsonl").state["mood"] == 2
     with pytest.raises(UsageError, match="both be stored as 'Mood'"):
         step.register(type("Mood", (), {}), lambda state, decision: state)
+
+
+def test_a_model_that_a_rule_names_keeps_the_address_and_brings_its_own_settings():
+    own = connect("openai-chat:a", base_url="http://127.0.0.1:1/v1", api_key="k", temperature=1)
+
+    def planned(model):
+        agent = Agent(own, rules=[r.choose(model=lambda state: model)], settings={"max_tokens": 5})
+        state = step(start(agent), Ask("q"))
+        return plan(effects(state)[0], state, agent, Scope())
+
+    assert planned("openai-chat:b").target.connection is own.connection
+    other = planned(connect("anthropic:c", reasoning_effort="low"))
+    assert other.request.settings == {"max_tokens": 5, "reasoning_effort": "low"}

@@ -22,7 +22,7 @@ def locker_code(owner: str) -> str:
 
 
 def call_then_answer(state):
-    return {"tool_choice": "none" if state["calls"] else "required"}
+    return {"tool_choice": "none" if state["turn"] else "required"}
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -186,7 +186,7 @@ def test_a_log_that_stops_mid_turn_can_be_run_on():
 def test_a_long_log_meets_no_limit_on_steps():
     turns = [message for n in range(300) for message in (calls(call("a")), answer("a", str(n)))]
     trace = from_openai([user("q"), *turns, assistant("done")])
-    assert (trace.answer, trace.state["calls"]) == ("done", 300)
+    assert (trace.answer, trace.state["turn"]) == ("done", 301)
 
 
 def test_a_run_exports_its_history_as_it_stands():
