@@ -93,19 +93,15 @@ def per_turn(turns):
     trace, other = run(agent, "q"), run(agent.replace(system="other"), "q")
     save(trace, "t.jsonl")
     taped(agent, "record")
-    loop = asyncio.new_event_loop()
+    loop, twin = asyncio.new_event_loop(), awaited(agent)
     return {
         "run": partial(run, agent, "q"),
         "stream": lambda: list(stream(agent, "q")),
         "hand-written loop": partial(by_hand, agent),
-        "arun, async model and tool": lambda a=awaited(agent): loop.run_until_complete(
-            arun(a, "q")
-        ),
-        "astream, async model and tool": lambda a=awaited(agent): loop.run_until_complete(
-            drained(a)
-        ),
+        "arun, async model and tool": lambda: loop.run_until_complete(arun(twin, "q")),
+        "astream, async model and tool": lambda: loop.run_until_complete(drained(twin)),
         "arun, sync model and tool": lambda: loop.run_until_complete(arun(agent, "q")),
-        "run, async model and tool": partial(run, awaited(agent), "q"),
+        "run, async model and tool": partial(run, twin, "q"),
         "Chat, a question": partial(chatting, turns),
         "Chat, journal in memory": lambda: chatting(turns, journal=Journal(":memory:"), id="a"),
         "run, journal in memory": lambda: run(agent, "q", journal=Journal(":memory:"), id="a"),
@@ -163,9 +159,8 @@ def main(word=""):
     )
     tracemalloc.start()
     trace = run(agent_for(10_000), "q")
-    print(
-        f"A trace of {len(trace):,} decisions holds {tracemalloc.get_traced_memory()[0] / 1e6:.1f} MB."
-    )
+    megabytes = tracemalloc.get_traced_memory()[0] / 1e6
+    print(f"A trace of {len(trace):,} decisions holds {megabytes:.1f} MB.")
 
 
 if __name__ == "__main__":
