@@ -70,7 +70,7 @@ def test_it_solves_most_small_tasks(name, least, tmp_path):
 
 @weights
 def test_it_uses_two_tools_in_turn(tmp_path):
-    question = "Get the current year, then multiply it by 37."
+    question = "Find out the year and multiply it by 37."
     task = Task(question, "get_current_time calculator", str(date.today().year * 37))
     solved, said = attempt("local", suites(tmp_path)["tuned built-in"][0], task)
     assert solved, said
