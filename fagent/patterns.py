@@ -76,7 +76,8 @@ def plan_and_execute(
     for _ in range(replans + 1):
         plans = yield Run(planner, request, after=plans)
         if plans.status != "done":
-            return plans.typed(worker.output)
+            work = plans
+            break
         for at, todo in enumerate(steps := plans.answer):
             work = work.then(SetData("plan", steps[at:]))
             work = yield Run(doer, f"Task: {task}\n\nDo this step now: {todo}", after=work)
@@ -92,7 +93,8 @@ def plan_and_execute(
             break
         why = work.state["reason"]
         request = f"Done: {done}. The step {todo!r} failed: {why}. Plan what is left, as before."
-    return work.typed(worker.output)
+    outcome: Trace[T] = work.typed(worker.output)
+    return outcome
 
 
 def revise(

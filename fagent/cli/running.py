@@ -127,19 +127,23 @@ def _text(content: bytes, name: str) -> str:
 
 
 def read_prompts(path: str) -> list[str]:
-    """A prompt a line: as text, or in a .jsonl file as a string or an object with "prompt"."""
+    """A prompt a line; or by the file's suffix, JSON Lines or a JSON array of them."""
     from fagent.store import lines
 
-    if path.lower().endswith((".jsonl", ".ndjson", ".json")):
-        prompts: list[Any] = []
-        for number, record in lines.read(path):
-            prompts.append(record.get("prompt") if isinstance(record, dict) else record)
-            if not (isinstance(prompts[-1], str) and prompts[-1].strip()):
-                raise lines.damaged(path, number, 'write a prompt as "..." or {"prompt": "..."}')
-    else:
-        with open(path, "rb") as file:
-            text = _text(file.read(_LARGEST + 1), path)
-        prompts = list(filter(None, (line.strip().lstrip("\ufeff") for line in text.split("\n"))))
+    with open(path, "rb") as file:
+        text, suffix = _text(file.read(_LARGEST + 1), path), Path(path).suffix.lower()
+    prompts: list[Any] = [bare for line in text.split("\n") if (bare := line.strip(" \t\ufeff"))]
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        array = suffix == ".json" or text.lstrip().startswith("[")
+        try:
+            records = lines.parse(text) if array else [record for _, record in lines.read(path)]
+        except fagent.FormatError as error:
+            raise UsageError(f"{path}: {error}." if array else str(error)) from None
+        records = records if isinstance(records, list) else [records]
+        prompts = [r.get("prompt") if isinstance(r, dict) else r for r in records]
+    for number, prompt in enumerate(prompts, 1):
+        if not isinstance(prompt, str):
+            raise UsageError(f'{path}: write prompt {number} as "..." or {{"prompt": "..."}}.')
     if not prompts:
         raise UsageError(f"{path} has no prompts. Write one on each line.")
     return prompts

@@ -208,6 +208,8 @@ def _charged(state: State, before: Slot, after: Slot, child: Child) -> State:
     was, now = spent(before.child or INITIAL), spent(after.child or INITIAL)
     aside = tuple(own + new - old for own, new, old in zip(state["aside"], now, was, strict=True))
     usage = getattr(innermost(child)[1], "usage", NO_USAGE)
+    if after.child is not None and after.child["unknown"]:
+        state = state.set("unknown", after.child["unknown"])
     return update(state, aside=aside, usage=state["usage"] + usage)
 
 
@@ -338,4 +340,4 @@ def _compact(state: State, compact: Compact) -> State:
 
 @_on(Unknown)
 def _unknown(state: State, unknown: Unknown) -> State:
-    return state.set("unknown", unknown.name)
+    return state.set("unknown", state["unknown"] or unknown.name)

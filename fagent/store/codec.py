@@ -10,13 +10,13 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, NoReturn, Union, get_args, get_origin, get_type_hints
 
-from fagent.core.decisions import Decision, Unknown
+from fagent.core.decisions import Child, Decision, Unknown
 from fagent.core.effects import Delta
 from fagent.core.errors import FormatError
 from fagent.core.state import State
 from fagent.core.step import DECISIONS, is_decision, stored_name
 from fagent.core.text import clip
-from fagent.core.values import Json, frozen, json_text, plain
+from fagent.core.values import Json, evolve, frozen, json_text, plain
 
 VERSION = 1
 
@@ -90,7 +90,16 @@ def leniently(data: Any) -> Decision:
     try:
         return from_json(data)
     except UnknownType:
-        return Unknown(data["type"], json_text({k: v for k, v in data.items() if k != "type"}))
+        if data["type"] == "Child":
+            return Child(codec(str).decode(data["call_id"]), leniently(data["decision"]))
+        if data["type"] == "Observe":
+            riders = tuple(map(leniently, data["decisions"]))
+            return evolve(from_json(data | {"decisions": []}), decisions=riders)
+        return unknown(data)
+
+
+def unknown(data: Any) -> Unknown:
+    return Unknown(data["type"], json_text({k: v for k, v in data.items() if k != "type"}))
 
 
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode

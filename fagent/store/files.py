@@ -8,7 +8,7 @@ from fagent.core.errors import UsageError
 from fagent.core.state import INITIAL, State
 from fagent.core.text import clip
 from fagent.store import lines
-from fagent.store.codec import codec, from_json, leniently, to_json
+from fagent.store.codec import codec, from_json, leniently, to_json, unknown
 from fagent.store.lines import PathLike
 from fagent.trace import Trace
 
@@ -70,5 +70,8 @@ def extended(
         try:
             trace = trace.then(from_json(record) if strict else leniently(record))
         except DAMAGE as error:
+            if trace.state["unknown"] and isinstance(error, InvalidDecision):
+                trace = trace.then(unknown(record))  # it follows from a step that we could not take
+                continue
             raise lines.damaged(place, number, clip(str(error), 400)) from error
     return trace

@@ -107,7 +107,9 @@ def check_header(path: PathLike, number: int, record: Any, kind: str) -> None:
         raise damaged(path, number, f"this is not a {kind} file: {other}")
     if record.get("version") != VERSION:
         version = clip(repr(record.get("version")))
-        raise damaged(path, number, f"format {version} is newer than {VERSION}; upgrade fagent")
+        newer = type(record.get("version")) is int and record["version"] > VERSION
+        why = f"is newer than {VERSION}; upgrade fagent" if newer else "is not one of fagent's"
+        raise damaged(path, number, f"format {version} {why}")
 
 
 def counted(

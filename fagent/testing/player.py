@@ -151,10 +151,11 @@ class Player:
 
     def _answer(self, recorded: Exchange, job: Job) -> Decision:
         answer = recorded.answer
-        if type(answer) is Unknown or self.masks.secret:  # its type may be registered by now
-            data = to_json(answer)
-            revealed = self.masks.revealed(data)
-            answer = from_json(revealed) if type(answer) is Unknown or revealed != data else answer
+        parts = (answer, *answer.decisions) if type(answer) is Observe else (answer,)
+        unread = any(type(part) is Unknown for part in parts)  # it may be registered by now
+        if unread or self.masks.secret:
+            revealed = self.masks.revealed(data := to_json(answer))
+            answer = from_json(revealed) if unread or revealed != data else answer
         if (
             type(answer) is Observe
             and type(job.effect) is Invoke

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import tracemalloc
 from functools import partial
+from pathlib import Path
 
 from fagent import (
     Act,
@@ -35,6 +36,8 @@ from fagent.models import scripted
 from fagent.patterns import as_tool
 from fagent.testing import recording
 from tests.bench.workload import add, agent_for, best, table
+
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def by_hand(agent):
@@ -148,6 +151,30 @@ def large():
     }
 
 
+def plugin(tests=200):
+    """What the marker adds to a test of ten turns, in ms, over the same test run live."""
+    Path("test_timed.py").write_text(f"""if True:
+        import pytest
+        from fagent import run
+        from tests.bench.workload import agent_for
+
+        @pytest.mark.recorded
+        @pytest.mark.parametrize("n", range({tests}))
+        def test_it(n):
+            run(agent_for(10), "q")
+        """)
+    env = os.environ | {"PYTHONPATH": str(ROOT), "SOME_API_KEY": "a-key-that-must-be-masked"}
+
+    def timed(mode, repeats=5):
+        command = [sys.executable, "-m", "pytest", "-q", f"--fagent={mode}"]
+        return best(
+            lambda: subprocess.run(command, env=env, capture_output=True, check=True), repeats, 20
+        )
+
+    timed("record", 1)
+    return (timed("replay") - timed("live")) / tests * 1e3
+
+
 def main(word=""):
     columns = []
     for turns in (10, 100, 10_000):
@@ -157,6 +184,7 @@ def main(word=""):
     table(
         ("Large inputs", "ms"), *((n, best(work) * 1e3) for n, work in large().items() if word in n)
     )
+    print(f"The marker adds {plugin():.1f} ms to a test of 10 turns.")
     tracemalloc.start()
     trace = run(agent_for(10_000), "q")
     megabytes = tracemalloc.get_traced_memory()[0] / 1e6

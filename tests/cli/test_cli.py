@@ -130,6 +130,7 @@ def test_recordings_and_transcripts_open():
     ("name", "content"),
     [
         ("p.txt", "\ufeffa\r\n\r\ncrash \r\n北京"),
+        ("p.json", '[\n"a", {"prompt": "crash"},\n"北京"]'),
         ("p.jsonl", '"a"\n{"prompt": "crash"}\n\n"北京"\n'),
     ],
 )

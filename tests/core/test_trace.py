@@ -122,6 +122,19 @@ def test_an_unknown_decision_can_be_looked_at_but_not_run_on(path):
         run(agent_of(), "more", after=trace)
 
 
+def test_so_can_one_that_rides_on_a_result_or_steers_the_run(path):
+    @dataclass(frozen=True)
+    class Again:
+        pass
+
+    step.register(Again, lambda state, again: state.set("status", "thinking"))
+    ridden = TRACE.edit(3, Observe("call_0_0", "3", decisions=[Note("n")])).then(Finish("a"))
+    save(ridden.then(Again()).then(Finish("b")), path)
+    path.write_text(path.read_text().replace('"Note"', '"Gone"').replace('"Again"', '"Lost"'))
+    trace = load(path, strict=False)
+    assert contents(trace) == ["3"] and to_json(trace[-1]) == {"type": "Finish", "text": "b"}
+
+
 @pytest.mark.parametrize(
     "value", ["a\x00b", "a\u2028b\x85\r", "\ud800", float("nan"), {"type": "Ask"}]
 )
