@@ -12,6 +12,11 @@ from fagent.notebook import to_html
 from fagent.render import trace_html
 from tests.inspecting.runs import ruled, turns
 
+DRAWN = """async () => {
+    while (!document.querySelector(".fagent-explorer, .fagent")?.offsetHeight)
+        await new Promise(requestAnimationFrame);
+    return performance.now();
+}"""
 # Each move is timed to the end of its layout, at 200 places spread over the run.
 # A place's time is the median of three visits.
 SLIDE = """slider => Array.from({length: 200}, (_, n) => {
@@ -33,12 +38,8 @@ def measured(browser, render, trace, folder):
     path.write_text(html, encoding="utf-8")
     page = browser.new_page()
     page.goto(path.as_uri())
-    drawn = page.wait_for_function(
-        "document.querySelector('.fagent-explorer, .fagent')?.offsetHeight && performance.now()"
-    )
-    row = (
-        f"{median(times) * 1000:>11.0f}{drawn.json_value():>12.0f}{path.stat().st_size / 1e3:>7.0f}"
-    )
+    drawn = page.evaluate(DRAWN)
+    row = f"{median(times) * 1000:>11.0f}{drawn:>12.0f}{path.stat().st_size / 1e3:>7.0f}"
     if render is to_html:
         passes = [page.locator("[type=range]").evaluate(SLIDE) for _ in range(3)]
         moves = list(map(median, zip(*passes, strict=True)))
