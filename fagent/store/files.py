@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import Any, TypeVar, overload
 
-from fagent.core.errors import UsageError
+from fagent.core.errors import InvalidDecision, UsageError
 from fagent.core.state import INITIAL, State
 from fagent.core.text import clip
 from fagent.store import lines

@@ -121,7 +121,7 @@ class Remote:
     ) -> tuple["_Exchange", Any]:
         connection, wire = self.connection, WIRES[self.connection.provider]
         target = Target(connection.provider, self.name, address_of(connection, client))
-        # A rule may have chosen this model for a request that has another's settings.
+        # A model made of other models, such as a fallback, hands on none of their own settings.
         settings = checked(plain(self.settings) | plain(think.settings))
         try:
             request = wire.request(think, settings, target, stream)
