@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from difflib import SequenceMatcher
 from typing import Any, Literal
 
@@ -65,7 +65,8 @@ class Diff(Sequence[Change]):
 
 
 def diff(a: "Trace[Any] | State", b: "Trace[Any] | State") -> Diff:
-    """How two traces, or two states, differ. Timings, ids and the order of arrival do not count.
+    """How two traces, or two states, differ. Timings, ids and the order of arrival do not count,
+    and usage counts only in sum.
 
     >>> from fagent import Ask, Finish
     >>> diff(Trace([Ask("2 + 2?"), Finish("4")]), Trace([Ask("2 + 2?"), Finish("5")]))
@@ -75,7 +76,8 @@ def diff(a: "Trace[Any] | State", b: "Trace[Any] | State") -> Diff:
     """
     if isinstance(a, Trace) and isinstance(b, Trace):
         first = [evolve(c, what=f"first state: {c.what}") for c in diff(a.states[0], b.states[0])]
-        return Diff((*first, *_aligned(_in_call_order(a), _in_call_order(b))))
+        spent = differences("usage", _spent(a), _spent(b))
+        return Diff((*first, *_aligned(_in_call_order(a), _in_call_order(b)), *spent))
     if isinstance(a, Trace) or isinstance(b, Trace) or not isinstance(a, PMap):
         raise UsageError("diff takes two traces or two states. A trace's last state is .state.")
     if a is b:
@@ -85,6 +87,11 @@ def diff(a: "Trace[Any] | State", b: "Trace[Any] | State") -> Diff:
         setup = state.pop("setup")
         state.update(config=evolve(setup.speaker, tools=setup.tools))
     return Diff((*message_changes(a["messages"], b["messages"]), *differences("", *rest)))
+
+
+def _spent(trace: Trace[Any]) -> str:
+    """One early change alters the usage of every later reply, so only the sums are compared."""
+    return ", ".join(f"{name} {n:,}" for name, n in asdict(trace.usage).items() if n) or "none"
 
 
 def message_changes(a: Sequence[Message], b: Sequence[Message]) -> Iterator[Change]:
@@ -149,7 +156,7 @@ def _opcodes(a: Sequence[Any], b: Sequence[Any]) -> list[tuple[str, int, int, in
     ]
 
 
-_INCIDENTAL = ("id", "call_id", "opaque")
+_INCIDENTAL = ("id", "call_id", "opaque", "usage")
 
 
 def _comparable(value: Any) -> Any:

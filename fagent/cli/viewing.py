@@ -58,6 +58,7 @@ def _one(traces: list[Trace[Any]]) -> Trace[Any]:
 @click.command()
 @click.argument("source", metavar="FILE|ID", required=False)
 @click.option("--at", type=int, help="Show the state after this many decisions.")
+@click.option("--full", is_flag=True, help="Do not cut long texts.")
 @click.option("--html", metavar="OUT", help="Write the explorer as one file that works offline.")
 @_run
 @_journal
@@ -65,6 +66,7 @@ def _one(traces: list[Trace[Any]]) -> Trace[Any]:
 def show(
     source: str | None,
     at: int | None,
+    full: bool,
     html: str | None,
     number: int | None,
     journal: str | None,
@@ -92,7 +94,10 @@ def show(
         Path(html).write_text(to_html(_one(traces)), encoding="utf-8", errors="backslashreplace")
         return note(f"Wrote {html}.")
     for n, trace in enumerate(traces, 1):
-        say(f"Run {n} of {len(traces)}\n" * (len(traces) > 1) + trace_text(trace))
+        say(
+            f"Run {n} of {len(traces)}\n" * (len(traces) > 1)
+            + trace_text(trace, None if full else 1000)
+        )
 
 
 @click.command()

@@ -226,6 +226,13 @@ def test_diff_goes_on_past_the_first_change():
     assert not diff(a, a) and "answer changed" in repr(diff(a.state, b.state))
 
 
+def test_diff_gives_usage_once():
+    def costing(tokens):
+        return Trace([Ask("q"), Finish("a", usage=Usage(tokens))] * 3)
+
+    assert [(c.before, c.after) for c in diff(costing(1), costing(2))] == [("input 3", "input 6")]
+
+
 def test_diff_tells_apart_what_python_calls_equal():
     assert diff(Trace([SetData("n", 1)]), Trace([SetData("n", True)]))
 

@@ -145,3 +145,13 @@ def test_its_port_is_local_and_needs_a_key():
     assert address.startswith("http://127.0.0.1:")
     with pytest.raises(HTTPError, match="401"):
         build_opener(ProxyHandler({})).open(f"{address}/v1/chat/completions", b"{}")
+
+
+@weights
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [("Which cabin am I in?", "12"), ("What is the capital of France?", "Paris")],
+)
+def test_with_no_tools_it_invents_none(question, answer):
+    trace = run(Agent("local", system="The traveller is in cabin 12."), question)
+    assert len(trace) == 3 and answer in trace.answer

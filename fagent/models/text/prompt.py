@@ -50,6 +50,12 @@ EXAMPLES: Examples = (
     ("What is 90 divided by 4?", 'ACTION: calculator | {"expression": "90 / 4"}'),
     ("RESULT: 22.5", "FINAL_ANSWER: 90 divided by 4 is 22.5."),
 )
+# Shown calls, a small model invents tools even when it is told that it has none.
+_WITHOUT_TOOLS: tuple[str, Examples] = (
+    "You are an assistant. To answer, in the user's language, reply:\n"
+    "FINAL_ANSWER: <your answer>\n\n{system}\n\n{output}",
+    (("你好！", "FINAL_ANSWER: 你好！"), ("Hello!", "FINAL_ANSWER: Hello!")),
+)
 
 
 class Prompt:
@@ -66,8 +72,11 @@ class Prompt:
         setup, history = (think.system, tuple(think.tools), think.output), list(think.messages)
         known, seen, turns = self._last
         if known != setup or history[: len(seen)] != seen:
-            seen, turns = [], [_turn("system", _instructions(self.template, *setup))]
-            for told, said in self.examples:
+            own = self.template, self.examples
+            bare = not think.tools and own == (TEMPLATE, EXAMPLES)
+            template, examples = _WITHOUT_TOOLS if bare else own
+            seen, turns = [], [_turn("system", _instructions(template, *setup))]
+            for told, said in examples:
                 turns += _turn("user", told), _turn("assistant", said)
         turns = turns.copy()  # other threads may be reading it
         for at in range(len(seen), len(history)):
@@ -103,7 +112,7 @@ def _instructions(
 ) -> str:
     form = f"After FINAL_ANSWER: write only JSON that fits this JSON Schema:\n{output}"
     parts = {
-        "{tools}": "\n".join(map(_described, tools)) or "(no tools: give the answer)",
+        "{tools}": "\n".join(map(_described, tools)) or "(none)" * ("{tools}" in template),
         "{system}": system,
         "{output}": form if output else "",
     }
