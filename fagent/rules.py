@@ -314,9 +314,16 @@ def guard_input(check: Check) -> Rule:
 
 
 def _guard_input(check: Check, state: State, think: Think) -> Any:
-    messages, at = state["messages"], state["question"]
-    objection = state["steps"] == 0 and at < len(messages) and check(messages[at].content)
-    return Halt(f"the question was refused: {objection}", withdraw=True) if objection else think
+    messages, question = state["messages"], state["question"]
+    if question >= len(messages) or (state["steps"] and not state["setup"].via):
+        return think
+    first = question  # a turn may have stopped before its question was checked
+    while first and messages[first - 1].role == "user" and not messages[first - 1].note:
+        first -= 1
+    for at in range(first, question + 1):
+        if objection := check(messages[at].content):
+            return Halt(f"the question was refused: {objection}", withdraw=question + 1 - at)
+    return think
 
 
 def guard_answer(check: Check) -> Rule:

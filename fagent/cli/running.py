@@ -5,6 +5,7 @@ import os
 import shlex
 import sys
 import time
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,8 @@ def run(
         raise UsageError("The prompt is empty. Give a question.")
     journal, id = opened(journal, id)
     if prompts is not None:
+        if journal is not None and id is None:  # the tools see another world from another folder
+            id = f"batch-{sha256(os.getcwdb()).hexdigest()[:8]}"
         return _run_many(choice.made(), read_prompts(prompts), concurrency, save, journal, id)
     if journal is not None and id is None:
         note(f"The run's id is {(id := new_id())}.")

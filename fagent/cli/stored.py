@@ -70,8 +70,9 @@ def _settle(
     journal, trace = _existing(place, id)
     ids = [call.id for call, _ in held(trace.state)]
     if call_id not in ids and (call_id is not None or len(ids) != 1):
+        idle = "No call is held. If the run crashed, `fagent resume` finds the calls in doubt."
         calls = "".join(f"\n  {c.id} {c.name} {c.arguments}" for c, _ in held(trace.state))
-        raise UsageError(f"Name one of the held calls:{calls}" if ids else "No call is held.")
+        raise UsageError(f"Name one of the held calls:{calls}" if ids else idle)
     decision, stored = verdict(call_id or ids[0]), trace.state["setup"].agent
     if choice.fits(stored):
         return follow(choice.made(stored), decision, journal, id, None)

@@ -32,9 +32,7 @@ def traces_in(
         with fagent.Journal(journal, read_only=True) as stored:
             if source in stored or not Path(source).exists():
                 return [stored.load(source, strict=strict)]
-    with open(source, "rb") as file:
-        head = file.read(200)
-    if head.startswith(b"SQLite format"):
+    if lines.is_database(source):
         raise UsageError(f"{source} is a database. Write: ID --journal {source}")
     if lines.kind_of(source) == "recording":
         traces = [exchanges.trace_of(lane) for lane in recordings.read(source)]

@@ -185,10 +185,10 @@ class Deny(_Brief):
 
 @dataclass(frozen=True, repr=False)
 class Halt(_Brief):
-    """The run stops with no answer. To `withdraw` takes the current turn out of the history."""
+    """The run stops with no answer. It may `withdraw` messages from the current question back."""
 
     reason: str = "halted"
-    withdraw: bool = False
+    withdraw: int = 0  # 1 takes the current turn out of the history, and 2 the message before too
     usage: Usage = NO_USAGE
     ruled: bool = _remark(False)
     altered: bool = _remark(False)

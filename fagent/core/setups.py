@@ -14,7 +14,9 @@ def configured(state: State, config: Configure) -> Setup:
     setup: Setup = state["setup"]
     handed = setup.speaker.name != setup.agent.name
     teammates = (mate for mate in config.team if handed and mate.name == setup.speaker.name)
-    return _spoken_by(state, config, evolve(setup, agent=config), next(teammates, config))
+    speaker = next(teammates, config)
+    setup = evolve(setup, agent=config, via=() if speaker is config else setup.via)
+    return _spoken_by(state, config, setup, speaker)
 
 
 def handed_off(state: State, handoff: Handoff) -> Setup:
@@ -22,7 +24,8 @@ def handed_off(state: State, handoff: Handoff) -> Setup:
     team = {config.name: config for config in (setup.agent, *setup.agent.team)}
     if handoff.to not in team:
         refuse(state, handoff, f"the team is {sorted(team)}")
-    fresh = evolve(setup, shown=(), withheld=(), listed=())
+    way = (setup.agent.name, *setup.via, handoff.to)
+    fresh = evolve(setup, shown=(), withheld=(), listed=(), via=way[1 : way.index(handoff.to) + 1])
     return _spoken_by(state, handoff, fresh, team[handoff.to])
 
 

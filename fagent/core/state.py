@@ -54,6 +54,7 @@ class Setup:
     stale: tuple[str, ...] = ()  # sources to list before the next request
     shown: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()
+    via: tuple[str, ...] = ()  # the teammates that the turn has been handed to, the speaker last
 
 
 class Held(NamedTuple):

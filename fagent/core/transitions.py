@@ -265,8 +265,12 @@ def _halt(state: State, halt: Halt) -> State:
     if state["status"] not in ("thinking", "acting", "waiting"):
         refuse(state, halt, "there is no turn to halt")
     if halt.withdraw:
-        kept = indexed(islice(state["messages"], state["question"]))
-        state = update(state, messages=kept, open=(), edits=pmap())
+        messages, first = state["messages"], state["question"] + 1 - halt.withdraw
+        gone = range(first, state["question"])
+        if not 0 <= first <= state["question"] or any(messages[at].role != "user" for at in gone):
+            refuse(state, halt, "only unanswered questions can go with the current one")
+        kept = indexed(islice(messages, first))
+        state = update(state, messages=kept, question=first, open=(), edits=pmap())
     return update(state, status="halted", reason=halt.reason, usage=state["usage"] + halt.usage)
 
 

@@ -79,6 +79,14 @@ class Agent(Generic[T]):
         """This agent, or the teammate that has taken over."""
         return self.team.get(state["setup"].speaker.name, self)
 
+    def members(self) -> Iterator["Agent[Any]"]:
+        """This agent, its team, and their sub-agents, but for those that are given as functions."""
+        for member in (self, *self.team.values()):
+            yield member
+            for entry in member.table.tools.values():
+                if isinstance(entry.kind, SubAgent) and isinstance(entry.kind.agent, Agent):
+                    yield from entry.kind.agent.members()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuilt, ({name: getattr(self, name) for name in _ARGUMENTS},)
 
@@ -111,6 +119,8 @@ def _config(agent: Agent[Any]) -> Configure:
         from fagent.tools.schemas import output_of
 
         schema = output_of(agent.output).schema
+    # Whoever speaks, the answer's type and the limit on steps are those that the caller gave.
+    shared = {"output": schema, "max_steps": agent.max_steps}
     return Configure(
         model=name_of(agent.connected),
         system=agent.system,
@@ -122,20 +132,18 @@ def _config(agent: Agent[Any]) -> Configure:
         sources=tuple(agent.table.sources),
         hidden=agent.table.hidden,
         name=agent.name,
-        # Whoever gives the answer, it has the type that the caller asked for.
-        team=tuple(evolve(mate.config, team=(), output=schema) for mate in agent.team.values()),
+        team=tuple(evolve(mate.config, team=(), **shared) for mate in agent.team.values()),
     )
 
 
 def _tool_names(agent: Agent[Any]) -> Iterator[str | None]:
     """Every tool that the agent's rules can meet; None stands for some that are not known yet."""
-    for member in (agent, *agent.team.values()):
+    for member in agent.members():
         yield from (None for _ in member.table.sources)
         for name, entry in member.table.tools.items():
             yield name
-            if isinstance(entry.kind, SubAgent):
-                inner = entry.kind.agent
-                yield from _tool_names(inner) if isinstance(inner, Agent) else [None]
+            if isinstance(entry.kind, SubAgent) and not isinstance(entry.kind.agent, Agent):
+                yield None
 
 
 def _check_rules(agent: Agent[Any]) -> None:

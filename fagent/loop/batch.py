@@ -15,6 +15,7 @@ from fagent.loop.agent import Agent
 from fagent.loop.drive import Drive
 from fagent.loop.opening import as_decision
 from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block, unwrap
+from fagent.loop.world import current_recorder
 from fagent.store.codec import to_bytes, to_json
 from fagent.trace import T, Trace
 
@@ -46,9 +47,9 @@ def run_many(
 ) -> Batch[T]:
     """Run each prompt on its own, `concurrency` at a time. One failure does not stop the rest.
 
-    With a journal, the same call again resumes, and repeats nothing that is stored. `id` names the
-    batch there; by default it follows from the agent's model, prompt and tools. `progress` shows a
-    bar, by default in a terminal or a notebook. An interruption carries `error.batch`.
+    With a journal, the same call again resumes, and repeats nothing that is stored. A run is known
+    there by `id`, its prompt and the agent's configuration. `progress` shows a bar, by default in a
+    terminal or a notebook. An interruption carries `error.batch`.
     """
     return block(_many(BLOCKING, agent, prompts, concurrency, journal, id, executor, progress))
 
@@ -81,6 +82,8 @@ async def _many(
         raise UsageError(
             "run_many takes a list of prompts, concurrency >= 1, and id= with journal=."
         )
+    if current_recorder():  # another process would go round a test's recording
+        executor = None
     asks = [as_decision(prompt) for prompt in prompts]
     ids = [None] * len(asks) if journal is None else list(_ids(agent, asks, id))
     outcomes: list[Outcome] = [(Trace(), None)] * len(asks)
@@ -122,14 +125,14 @@ def _batch(outcomes: list[Outcome]) -> Batch[Any]:
 
 def _ids(agent: Agent[Any], asks: list[Any], name: str | None) -> Iterator[str]:
     """By content, so that prompts can be added, removed and reordered between tries."""
-
-    def digest(decision: Any) -> str:
-        return sha256(to_bytes(to_json(decision))).hexdigest()[:16]
-
-    name, seen = name or f"batch-{digest(agent.config)}", Counter[str]()
-    for key in map(digest, asks):
-        seen[key] += 1
-        yield f"{name}/{key}-{seen[key]}"
+    members = list(agent.members())
+    if name is None and any(member.deps is not None for member in members):
+        raise UsageError("deps are not stored, so they cannot tell batches apart. Give an id=.")
+    setup, seen = sha256(to_bytes([to_json(member.config) for member in members])), Counter[str]()
+    for ask in asks:
+        (digest := setup.copy()).update(to_bytes(to_json(ask)))
+        seen[key := digest.hexdigest()[:20]] += 1
+        yield f"{name or 'batch'}/{key}-{seen[key]}"
 
 
 class Once(Drive):

@@ -48,6 +48,8 @@ class Drive:
         self.prompt, self.after = as_decision(prompt), after
         self.trace = as_trace(after).typed(agent.output)
         self.log: Log | None = None if journal is None else journal.unclaimed(id)
+        self.doubts = journal.doubts(self.trace) if journal and after is not None else ()
+        self.resumes = journal is not None  # when it is asked its unfinished question again
         self.scope = make(Scope, run=os.urandom(8).hex())
         self.flight: dict[Any, tuple[tuple[str, ...], Job]] = {}  # by future, oldest first
         self.idle = 0
@@ -75,7 +77,7 @@ class Drive:
     async def _open(self) -> bool:
         if self.log is not None:
             seed = None if self.after is None else self.trace
-            await self.waiter.call(partial(self.log.claim, seed))
+            await self.waiter.call(partial(self.log.claim, seed, self.doubts))
             self.trace, self.scope = self.log.trace.typed(self.agent.output), self.log.scope
         if self.prompt is None and self.after is None and not len(self.trace):
             missing = f"The journal has no run {self.log.id!r}" if self.log else "Nothing to run"
@@ -86,7 +88,7 @@ class Drive:
         self.earlier = answered(self.trace, self.prompt)
         if self.earlier is not None:
             return False
-        for decision in opening(self.trace.state, self.agent, self.prompt, self.log is not None):
+        for decision in opening(self.trace.state, self.agent, self.prompt, self.resumes):
             await self._take(decision)
         return True
 

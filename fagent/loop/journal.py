@@ -86,9 +86,7 @@ class Journal:
             raise UsageError(f"A fork needs an id that is not in use, and 0 < at <= {size}.")
         trace = stored.trace[:at]
         with self.unclaimed(new_id) as log:
-            log.claim(trace)
-            for address in sorted(stored.began) if len(trace) == size else ():
-                log.mark(address)
+            log.claim(trace, stored.began if len(trace) == size else ())
             log.flush()
         return trace
 
@@ -108,6 +106,12 @@ class Journal:
     def unclaimed(self, id: Any) -> Log:
         """A `Log` that has done no I/O yet."""
         return Log(self.database, id, self._folded.get(id), partial(self._keep, id))
+
+    def doubts(self, trace: Trace[Any]) -> frozenset[str]:
+        """For a trace that came from this journal, the calls that began and have no result."""
+        with self._mutex:
+            same = (s.began for s in self._folded.values() if s.trace.state is trace.state)
+            return next(same, frozenset())
 
     def _read(self, id: str, strict: bool = True) -> Stored:
         stored = ledger.read(self.database, id, self._folded.get(id), strict)

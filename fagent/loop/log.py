@@ -1,11 +1,11 @@
 """`Log`: the one writer of a stored run."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 from fagent.core.decisions import Decision
-from fagent.core.effects import Effect, Invoke
+from fagent.core.effects import Effect
 from fagent.core.errors import JournalError, UsageError
 from fagent.core.state import State
 from fagent.core.values import evolve
@@ -53,7 +53,7 @@ class Log:
 
     def begin(self, agent: Agent[Any], prompt: str | Decision | None = None) -> State:
         """Configure the run and ask its question, or resume it, exactly as `run` would."""
-        return self._step(*opening(self.state, agent, as_decision(prompt), durable=True))
+        return self._step(*opening(self.state, agent, as_decision(prompt), resumes=True))
 
     def step(self, decision: Decision) -> State:
         """Step a decision and store it."""
@@ -109,7 +109,7 @@ class Log:
 
     # What the loop uses. It gathers entries, and flushes them before it acts.
 
-    def claim(self, seed: Trace[Any] | None = None) -> None:
+    def claim(self, seed: Trace[Any] | None = None, began: Iterable[str] = ()) -> None:
         """Take the claim and read the run. A `seed` starts it, or is what it failed to store."""
         with self._mutex:
             if self._closed:
@@ -128,6 +128,10 @@ class Log:
                 )
             for decision in seed.whole[len(self.trace) :]:
                 self.note(decision, self.trace.then(decision))
+            if began and not self._stored.entries:  # a fork inherits the doubt
+                self.pending[-1].began += sorted(began)
+                self._began.update(began)
+                self.flush()
 
     def note(self, decision: Decision, trace: Trace[Any]) -> None:
         self.pending.append(ledger.entry(decision, len(trace), trace.status))
@@ -136,15 +140,12 @@ class Log:
             self._began.discard(ledger.settles(decision))
 
     def intend(self, job: Job) -> None:
-        if type(job.effect) is Invoke and not job.target.options.idempotent:
-            self.mark(job.scope.address(job.effect.call.id))
-
-    def mark(self, address: str) -> None:
         """Note that a call is about to begin."""
-        if not self.pending:
-            self.pending.append(Entry(len(self.trace), self.trace.status))
-        self.pending[-1].began.append(address)
-        self._began.add(address)
+        if address := job.unrepeatable:
+            if not self.pending:
+                self.pending.append(Entry(len(self.trace), self.trace.status))
+            self.pending[-1].began.append(address)
+            self._began.add(address)
 
     def flush(self) -> None:
         with self._mutex:

@@ -47,7 +47,7 @@ def answered(trace: Trace[Any], prompt: Decision | None) -> Trace[Any] | None:
     return None
 
 
-def opening(state: State, agent: Agent[Any], prompt: Decision | None, durable: bool) -> list[Any]:
+def opening(state: State, agent: Agent[Any], prompt: Decision | None, resumes: bool) -> list[Any]:
     """The decisions that set a run going. If one would be refused, none is taken."""
     if state["unknown"]:
         raise FormatError(
@@ -55,20 +55,20 @@ def opening(state: State, agent: Agent[Any], prompt: Decision | None, durable: b
             "registered. Import the module that registers it, and load the run again."
         )
     decisions = [] if state["setup"].agent == agent.config else [agent.config]
-    if prompt is not None and not repeats(state, prompt, durable):
+    if prompt is not None and not repeats(state, prompt, resumes):
         if decisions:
             fold(state, [*decisions, prompt])
         return [*decisions, prompt]
     return decisions if why_stuck(fold(state, decisions)) else [*decisions, Resume()]
 
 
-def repeats(state: State, prompt: Decision, durable: bool) -> bool:
+def repeats(state: State, prompt: Decision, resumes: bool) -> bool:
     """Whether this is a retried request, or the same script run again after a crash."""
     if type(prompt) is not Ask:
         return False
     if prompt.key is not None:
         return prompt.key in state["keys"]
-    if not durable or state["status"] == "done" or state["question"] >= len(state["messages"]):
+    if not resumes or state["status"] == "done" or state["question"] >= len(state["messages"]):
         return False
     asked = state["messages"][state["question"]]
     return bool((asked.content, asked.images) == (prompt.content, prompt.images))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Set
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from fagent.core.decisions import (
@@ -68,6 +68,12 @@ class Job:
     request: Any = None  # what the rules changed
     aside: bool = False  # a `Consult`
 
+    @property
+    def unrepeatable(self) -> str | None:
+        """The address of a call that must not run twice unasked."""
+        risky = type(self.effect) is Invoke and not self.target.options.idempotent
+        return self.scope.address(self.effect.call.id) if risky else None
+
 
 class Concluded(NamedTuple):
     """An answer from a trace, which has been through its job's `thens` already."""
@@ -77,8 +83,11 @@ class Concluded(NamedTuple):
 
 def plan(effect: Effect, state: State, agent: Agent[Any], scope: Scope) -> Job | Decision:
     """The job that an effect comes to, or the decision that needs nothing from the world."""
-    given, speaker, slot = effect, agent.speaker(state) if agent.team else agent, None
-    rules = agent.rules if speaker is agent else (*agent.rules, *speaker.rules)
+    given, speaker, slot, rules = effect, agent, None, agent.rules
+    if agent.team:  # a handoff sheds nobody's rules
+        speaker = agent.speaker(state)
+        mates = filter(None, map(agent.team.get, state["setup"].via))
+        rules = (*rules, *(rule for mate in mates for rule in mate.rules))
     if not speaker.parallel and scope.lane is None:
         scope = evolve(scope, lane=scope.path)
     if type(effect) is Invoke:
@@ -199,8 +208,14 @@ def _delegated(job: Job, entry: Entry, child: State | None, rules: Any) -> Job |
         return close(child["answer"], False)
     if child["status"] == "halted":
         return close(f"The sub-agent stopped with no answer: {child['reason']}", True)
-    inner = evolve(scope, path=(*scope.path, call.id), rules=tuple(rules), deps=deps_of(job))
+    inherited = tuple(partial(_with_data, job.state["data"], rule) for rule in rules)
+    inner = evolve(scope, path=(*scope.path, call.id), rules=inherited, deps=deps_of(job))
     return plan(job.effect.inner, child, agent, inner)
+
+
+def _with_data(data: Any, rule: Rule, state: State, effect: Effect) -> Any:
+    """A parent's rule finds the parent's data in a sub-agent's state, under the sub-agent's own."""
+    return rule(state.set("data", data.update(state["data"])) if data else state, effect)
 
 
 def deps_of(job: Job) -> Any:

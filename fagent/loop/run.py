@@ -74,7 +74,7 @@ def begin(
 ) -> Trace[T]:
     """A trace that has been asked its question and has done nothing yet: see `advance`."""
     trace = as_trace(after).typed(agent.output)
-    for decision in opening(trace.state, agent, as_decision(prompt), durable=False):
+    for decision in opening(trace.state, agent, as_decision(prompt), resumes=False):
         trace = trace.then(decision)
     return trace
 
@@ -82,7 +82,7 @@ def begin(
 def advance(agent: Agent[T], trace: Trace[Any]) -> Trace[T]:
     """The trace with one more decision, or unchanged when it waits for nothing."""
     trace = trace.typed(agent.output)
-    if first := opening(trace.state, agent, None, durable=False):
+    if first := opening(trace.state, agent, None, resumes=False):
         return trace.then(first[0])
     todo = effects(trace.state)
     return trace.then(perform(todo[0], trace.state, agent)) if todo else trace

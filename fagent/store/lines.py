@@ -31,8 +31,8 @@ def as_line(record: Any, spaced: bool = True) -> bytes:
 def write(path: PathLike, records: Iterable[Any]) -> None:
     """The file is the old one or the new one, whole, whatever happens in between."""
     target = Path(path).resolve()
-    if target.exists() and not target.is_file():
-        raise FormatError(f"{os.fspath(path)} is not a regular file. Name a file to write.")
+    if target.exists() and (not target.is_file() or is_database(target)):
+        raise FormatError(f"{os.fspath(path)} is a database, a folder or a device. Name a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
@@ -78,6 +78,14 @@ def parse(text: str) -> Any:
         raise FormatError(f"it is cut short or is not JSON ({error.msg}: {where})") from None
     except ValueError as error:
         raise FormatError(clip(str(error))) from None
+
+
+def is_database(path: PathLike) -> bool:
+    # To open one that is in use would drop this process's locks on it.
+    if os.path.exists(f"{os.fspath(path)}-wal"):
+        return True
+    with open(path, "rb") as file:
+        return file.read(15) == b"SQLite format 3"
 
 
 def is_ours(path: PathLike) -> bool:

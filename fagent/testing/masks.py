@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import is_dataclass
 from functools import lru_cache, partial
+from itertools import product
 from typing import Any, TypeAlias
 from urllib.parse import quote
 
@@ -25,13 +26,15 @@ _SECRET_NAME = re.compile(
 )
 _URL_NAME = re.compile(r"UR[LI]|PROXY", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:(\S+)@")
-# A secret may stand inside a call's arguments or a URL, escaped.
-_FORMS: dict[str, Callable[[str], str]] = {
+_ESCAPES: dict[str, Callable[[str], str]] = {
     "": str,
     ":json": lambda value: json.dumps(value, ensure_ascii=False)[1:-1],
     ":ascii": lambda value: json.dumps(value)[1:-1],
+    ":repr": lambda value: repr(value)[1:-1],
     ":url": partial(quote, safe="", errors="surrogatepass"),
 }
+_MARK = re.compile(r"<secret:([^:<>]+)[:a-z]*>")
+_CUT = re.compile(r"\n\[")  # where a result says that it has been cut
 
 
 @lru_cache(maxsize=4096)
@@ -54,58 +57,81 @@ class Masks:
         self._pattern: re.Pattern[str] | None = None
         self.refresh()
 
-    def refresh(self) -> None:
-        """Look at the environment again, as a test may set a key half-way."""
+    def refresh(self) -> bool:
+        """Look at the environment again, as a test may set a key half-way. True if it changed."""
         found = self._found()
         if found == self._seen:
-            return
+            return False
         self._seen = found
         for label, secret in sorted(found.items()):
-            for form, escape in _FORMS.items():
-                self._marks.setdefault(escape(secret), mark := f"<secret:{label}{form}>")
-                self._secrets[mark] = escape(secret)
-        # Marks stand for themselves, so that masking twice changes nothing.
-        texts = sorted({*self._marks, *self._secrets}, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, texts)))
+            if len(secret) < _SHORTEST and label in os.environ and label not in self._given:
+                continue
+            # It may stand in a call's arguments, a URL or a repr, and that inside JSON.
+            for (outer, wrap), (inner, escape) in product(_ESCAPES.items(), repeat=2):
+                self._marks.setdefault(
+                    text := wrap(escape(secret)), mark := f"<secret:{label}{inner}{outer}>"
+                )
+                self._secrets[mark] = text
+        if self._marks:
+            texts = sorted(self._marks, key=len, reverse=True)
+            self._pattern = re.compile("|".join([_MARK.pattern, *map(re.escape, texts)]))
+        return True
 
     def _found(self) -> dict[str, str]:
         found = {}
         for name in filter(_suspect, list(os.environ) if self._environment else ()):
             value = os.environ.get(name, "").strip()
             password = _URL_PASSWORD.search(value)
-            if len(value) >= _SHORTEST and (password or _SECRET_NAME.search(name)):
+            if password or _SECRET_NAME.search(name):
                 found[name] = value
             if password and len(password[1]) >= _SHORTEST:
                 found[f"{name}.password"] = password[1]
         if isinstance(self._given, dict):
             found |= self._given
         else:
-            found |= {
-                str(n): os.environ.get(given, given) for n, given in enumerate(self._given, 1)
-            }
+            found |= {str(n): os.environ.get(text, text) for n, text in enumerate(self._given, 1)}
         return {label: secret for label, secret in found.items() if secret}
 
     @property
     def secret(self) -> bool:
         return bool(self._marks)
 
-    def _swapped(self, table: Mapping[str, str], text: str) -> str:
-        return self._pattern.sub(lambda m: table.get(m[0], m[0]), text) if self._pattern else text
-
     def hidden(self, value: Any) -> Any:
         """The value with a mark in the place of each secret."""
-        return _with_text(partial(self._swapped, self._marks), value) if self._marks else value
+        return _with_text(self._hide, value) if self._marks else value
 
     def revealed(self, value: Any) -> Any:
         """The value with today's secret in the place of each mark."""
-        return _with_text(partial(self._swapped, self._secrets), value) if self._marks else value
+        reveal = partial(_MARK.sub, lambda mark: self._secrets.get(mark[0], mark[0]))
+        return _with_text(reveal, value) if self._marks else value
 
     def steady(self, value: Any) -> Any:
         """The value as it is compared: no secrets, and nothing that varies."""
-        value = self.hidden(value)
+        return _with_text(self._steady, value) if self._environment or self._vary else value
+
+    def _hide(self, text: str) -> str:
+        assert self._pattern is not None
+        text = self._pattern.sub(lambda found: self._marks.get(found[0], found[0]), text)
+        for cut in reversed(list(_CUT.finditer(text))) if "\n[" in text else ():
+            for secret in self._marks:
+                start = text.rfind(secret[:8], max(cut.start() - len(secret), 0), cut.start())
+                if start >= 0 and secret.startswith(text[start : cut.start()]):
+                    text = f"{text[:start]}<secret:cut>{text[cut.start() :]}"
+                    break
+        return text
+
+    def _steady(self, text: str) -> str:
+        text = self._hide(text) if self._marks else text
+        if "<secret:" in text:
+            text = _MARK.sub(self._counterpart, text)
         for change in self._vary:
-            value = _with_text(change, value)
-        return value
+            text = change(text)
+        return text
+
+    def _counterpart(self, mark: re.Match[str]) -> str:
+        """Escaped or not, it is one secret. Today it may be unset, or a short stand-in."""
+        today = self._seen.get(mark[1], "")
+        return f"<secret:{mark[1]}>" if today in self._marks else today
 
 
 def _with_text(change: Callable[[str], str], value: Any) -> Any:

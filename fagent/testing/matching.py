@@ -22,16 +22,21 @@ class Matcher:
     def __init__(self, lanes: Sequence[Lane], masks: Masks) -> None:
         self.lanes, self.masks = lanes, masks
         self.used: set[Exchange] = set()
+        self.index()
+
+    def index(self) -> None:
+        """Key the exchanges. The keys depend on the masks, so this follows any change in them."""
         self._numbers: dict[Hashable, int] = {}
         self._remembered: dict[Hashable, Any] = {}  # by ids, each beside the value that has the id
         self._waiting: dict[Hashable, dict[Exchange, None]] = defaultdict(dict)
         self._last: dict[Hashable, Exchange] = {}
         self._placed: dict[tuple[Exchange | None, Hashable, str], Exchange] = {}
-        for lane in _nested(lanes):
+        for lane in _nested(self.lanes):
             think = None
             for exchange in lane:
                 key = self._key(asked := exchange.asked)
-                self._waiting[key][exchange] = None
+                if exchange not in self.used:
+                    self._waiting[key][exchange] = None
                 self._last[key] = exchange
                 if type(asked) is Think:
                     think = exchange
@@ -58,6 +63,13 @@ class Matcher:
         del waiting[found]
         self.used.add(found)
         return found
+
+    def tools(self) -> set[str]:
+        """The names of the tools that were offered or called."""
+        asked = [exchange.asked for lane in _nested(self.lanes) for exchange in lane]
+        offers = {id(a.tools): a.tools for a in asked if type(a) is Think}.values()
+        called = {a.name for a in asked if type(a) is Call}
+        return called | {tool.name for tools in offers for tool in tools}
 
     def unused(self) -> list[Exchange]:
         return [x for lane in self.lanes for x in lane if x not in self.used and not x.optional]

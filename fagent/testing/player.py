@@ -51,6 +51,8 @@ class Player:
     ) -> None:
         self.matcher, self.masks, self.heal, self.fix = Matcher(lanes, masks), masks, heal, fix
         self.live = _checked(live)
+        if lanes and not heal and isinstance(self.live, frozenset) and self.live:
+            _require_known(self.live, self.matcher.tools())
         self.divergences: list[Divergence] = []  # the code under test may swallow them
         self.changed = False
         self.optional = False  # for the exchanges from now on
@@ -63,7 +65,8 @@ class Player:
     async def __call__(self, job: Job, emit: Emit | None, go: Go) -> Decision:
         __tracebackhide__ = True
         with self._mutex:
-            self.masks.refresh()
+            if self.masks.refresh():
+                self.matcher.index()
             thread, now = self._thread(job), Exchange(_asked(job), optional=self.optional)
             thread.exchanges.append((_rank(thread, job), now))
             real = self._is_live(job)
@@ -240,6 +243,11 @@ def _checked(live: Live) -> Any:
     return frozenset(
         n for t in live or () for n in ([t] if isinstance(t, str) else table_of([t]).tools)
     )
+
+
+def _require_known(names: frozenset[str], known: set[str]) -> None:
+    if unknown := sorted(names - known):
+        raise UsageError(f"live= names {unknown}, but the recorded tools are {sorted(known)}.")
 
 
 def _asked(job: Job) -> Asked:

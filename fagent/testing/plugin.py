@@ -6,7 +6,7 @@ import re
 import shlex
 import sys
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ _PASSED = pytest.StashKey[bool]()
 _STARTING = pytest.StashKey[pytest.Item]()
 _MODULES = pytest.StashKey[set[Path]]()
 _WANTED = pytest.StashKey[set[Path]]()
+_VARIANTS = pytest.StashKey[dict[str, list[str]]]()  # the parameters behind each shared fixture
 _UNUSED = pytest.StashKey[list[str]]()
 Wrapper = Generator[None, Any, Any]
 
@@ -38,7 +39,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     signature = "recorded(path=None, live=None, secrets=(), vary=())"
     config.addinivalue_line("markers", f"{signature}: replay the test's agents from a recording")
-    config.stash[_MODULES], config.stash[_WANTED] = set(), set()
+    config.stash[_MODULES], config.stash[_WANTED], config.stash[_VARIANTS] = set(), set(), {}
 
 
 # Where recordings lie
@@ -55,8 +56,16 @@ def _place(module: Path, name: str) -> Path:
 def _path(item: pytest.Item, marker: pytest.Mark) -> Path:
     if given := marker.kwargs.get("path") or next(iter(marker.args), None):
         return Path(os.path.normpath(item.path.parent / given))
-    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    return _place(item.path, ".".join([*classes, item.name]))
+    from fagent.testing.masks import Masks
+
+    name = (
+        Masks(marker.kwargs.get("secrets", ())).hidden(item.name) if "[" in item.name else item.name
+    )
+    return _place(item.path, _named(item, name))
+
+
+def _named(node: Any, name: str) -> str:
+    return ".".join([*(n.name for n in node.listchain() if isinstance(n, pytest.Class)), name])
 
 
 def _tape(item: pytest.Item, path: Path | None = None) -> "Tape | None":
@@ -106,20 +115,31 @@ def pytest_runtest_setup(item: pytest.Item) -> Wrapper:
 @pytest.hookimpl(wrapper=True)
 def pytest_fixture_setup(fixturedef: Any, request: Any) -> Wrapper:
     """A fixture that tests share has a recording of its own, so that their order does not count."""
-    item = request.config.stash.get(_STARTING, None)
-    if fixturedef.scope == "function" or item is None or _TAPE not in item.stash:
+    if fixturedef.scope == "function":
         return (yield)
-    module = Path(
-        getattr(inspect.getmodule(inspect.unwrap(fixturedef.func)), "__file__", item.path)
-    )
-    variant = f"[{request.param_index}]" if hasattr(request, "param") else ""
-    tape = _tape(item, _place(module, f"fixture-{fixturedef.argname}{variant}"))
+    item, variants = request.config.stash.get(_STARTING, None), request.config.stash[_VARIANTS]
+    own = [str(request.param_index)] if hasattr(request, "param") else []
+    variant = [*own, *(part for name in fixturedef.argnames for part in variants.get(name, ()))]
+    variants[fixturedef.argname] = variant
+    if item is None or _TAPE not in item.stash:
+        return (yield)
+    home = inspect.getmodule(inspect.unwrap(fixturedef.func))
+    near = fixturedef.scope in ("class", "module")
+    module = item.path if near else Path(getattr(home, "__file__", item.path))
+    name = "-".join(["fixture", _named(request.node, fixturedef.argname), *variant])
+    tape, teardown = _tape(item, _place(module, name)), ExitStack()
     assert tape is not None
+
+    def before_teardown() -> None:
+        tape.player.optional = True
+        teardown.callback(lambda: (any(tape.player.lanes) or not tape.missing) and tape.keep())
+        teardown.enter_context(_playing(tape))
+
+    request.addfinalizer(teardown.close)  # finalizers run last first, with the fixture's between
     with _playing(tape):
         result = yield
         tape.player.finish()
-    if any(tape.player.lanes) or not tape.missing:
-        tape.keep()
+    request.addfinalizer(before_teardown)
     return result
 
 

@@ -33,7 +33,9 @@ class Tape:
         self.path, self._command = Path(path).absolute(), command
         self.missing = not self.path.exists()
         lanes: list[Lane] = []
-        fix = f"To accept the change: {self._in('heal')}"
+        fix = f"To accept the change: {self._in('record' if live == 'model' else 'heal')}"
+        if live == "model" and mode == "heal" and not self.missing:
+            mode = "replay"  # what a live model calls must not reach a real tool
         if not self.missing and lines.kind_of(self.path) == "trace":
             mode, lanes = "replay", [lane_of(load(self.path))]  # there may be no other copy of it
             fix = f"To accept the change, remove the saved trace, and: {self._in('record')}"

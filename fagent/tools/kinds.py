@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, singledispatch
-from typing import Any, Generic, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from fagent.core.decisions import Decision
 from fagent.core.errors import UsageError
@@ -17,7 +17,8 @@ from fagent.core.state import State
 
 Deps = TypeVar("Deps")
 K = TypeVar("K")
-R = TypeVar("R", covariant=True)
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,10 +99,6 @@ class Options(TypedDict, total=False):
     team: Sequence[Any]
 
 
-class _Returns(Protocol[R]):
-    def __call__(self, *args: Any, **kwargs: Any) -> R: ...
-
-
 @dataclass(frozen=True)
 class Tool(Generic[K]):
     """A tool of any kind, with its options. It can still be called as the function it wraps."""
@@ -119,7 +116,7 @@ class Tool(Generic[K]):
         if self.max_chars < 1 or (self.timeout is not None and self.timeout <= 0):
             raise UsageError("A tool's timeout and max_chars must be above zero.")
 
-    def __call__(self: "Tool[_Returns[R]]", *args: Any, **kwargs: Any) -> R:
+    def __call__(self: "Tool[Callable[P, R]]", *args: P.args, **kwargs: P.kwargs) -> R:
         return self.kind(*args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> "Tool[Any]":

@@ -15,9 +15,12 @@ from fagent import (
     Child,
     Context,
     Finish,
+    Invoke,
     ModelError,
     Observe,
     Run,
+    SetData,
+    Trace,
     Usage,
     drive,
     held,
@@ -27,7 +30,7 @@ from fagent import (
 )
 from fagent.core.decisions import innermost
 from fagent.patterns import as_tool, best_of, fallback, handoff, plan_and_execute, revise
-from fagent.rules import approval, budget
+from fagent.rules import approval, budget, guard_input
 from tests.kit import act, add, agent_of, contents
 
 
@@ -152,3 +155,34 @@ def test_a_runs_error_is_raised_inside_the_pattern():
             return (yield Run(agent_of("ok"), after=error.trace))
 
     assert drive(retrying()).answer == "ok"
+
+
+def test_a_second_handoff_sheds_no_rules_and_the_first_agent_sets_the_limit():
+    last = agent_of(None, None, act("refund", order=1), name="c", max_steps=1)
+    middle = agent_of(
+        None, act("transfer_to_c"), tools=[handoff(last)], name="b", rules=[approval("refund")]
+    )
+    first = agent_of(act("transfer_to_b"), tools=[handoff(middle)], max_steps=2)
+    assert (halted := run(first, "q")).status == "halted"
+    assert run(first.replace(max_steps=9), after=halted).status == "waiting"
+
+
+def test_a_parents_rule_sees_its_data_in_a_sub_agents_call():
+    def frozen(state, effect):
+        stop = (
+            isinstance(effect, Invoke)
+            and effect.call.name == "refund"
+            and state["data"].get("frozen")
+        )
+        return Observe(effect.call.id, "frozen") if stop else effect
+
+    trace = run(family(ran := [], rules=[frozen]), "q", after=Trace([SetData("frozen", True)]))
+    assert contents(trace.child("c")) == ["sent", "frozen"] and len(ran) == 1
+
+
+def test_a_teammates_guard_sees_the_question():
+    mate = agent_of(name="mate", rules=[guard_input(lambda text: "no")])
+    assert (
+        "refused"
+        in run(agent_of(act("transfer_to_mate"), tools=[handoff(mate)]), "q").state["reason"]
+    )

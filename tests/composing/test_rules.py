@@ -215,3 +215,9 @@ def test_a_model_that_a_rule_names_keeps_the_address_and_brings_its_own_settings
     assert planned("openai-chat:b").target.connection is own.connection
     other = planned(connect("anthropic:c", reasoning_effort="low"))
     assert other.request.settings == {"max_tokens": 5, "reasoning_effort": "low"}
+
+
+def test_a_question_whose_turn_stopped_before_the_guard_is_still_checked():
+    agent = agent_of("ok", rules=[r.guard_input(lambda text: "no" * (text == "bad"))])
+    refused = run(agent, "fine", after=Trace([Ask("earlier"), Ask("bad")]))
+    assert contents(run(agent, "fine", after=refused), "user") == ["earlier", "fine"]

@@ -66,7 +66,7 @@ anything = st.one_of(
     st.builds(Hold, ids, st.just("why")),
     st.builds(Approve, ids),
     st.builds(Deny, ids),
-    st.builds(Halt, withdraw=st.booleans()),
+    st.builds(Halt, withdraw=st.integers(-1, 3)),
     st.builds(Compact, st.just("s"), st.integers(0, 4)),
     st.builds(Configure, max_steps=st.integers(1, 3)),
     st.sampled_from([Finish("a"), Reject("no", "t"), Resume(), Nudge(), Offer(), Note("x")]),

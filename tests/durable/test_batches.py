@@ -1,10 +1,13 @@
 import asyncio
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import pytest
 
-from fagent import Agent, Finish, Usage, arun_many, compare, run, run_many
+from fagent import Agent, Finish, Usage, UsageError, arun_many, compare, run, run_many
+from fagent.patterns import as_tool
+from fagent.testing import recording
 from tests.kit import Counting, add
 
 
@@ -74,3 +77,21 @@ def test_comparing_two_batches():
     assert (
         "66.7%" in repr(scores) and "\x1b" not in repr(scores) and "<b>" not in scores._repr_html_()
     )
+
+
+def test_batches_that_differ_do_not_share_answers(journal):
+    def asking(helper, **options):
+        agent = Agent(
+            lambda think: Finish(helper), [as_tool(Agent(doubler, system=helper))], **options
+        )
+        return partial(run_many, agent, ["q"], journal=journal)
+
+    assert [asking(word)()[0].answer for word in "ab"] == ["a", "b"]
+    with pytest.raises(UsageError, match="id="):
+        asking("a", deps="u1")()
+
+
+def test_a_pool_does_not_escape_a_recording(tmp_path):
+    with recording(tmp_path / "r.jsonl", "record"), ProcessPoolExecutor(1) as pool:
+        run_many(Agent(doubler), ["21"], executor=pool)
+    assert '"42"' in (tmp_path / "r.jsonl").read_text()

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fagent import Agent, Chat, Finish, Journal, memory, replay, run
+from fagent import Agent, Chat, Finish, Journal, Observe, UsageError, memory, replay, run
 from tests.kit import act, agent_of, contents
 
 
@@ -94,3 +94,29 @@ def test_the_model_cannot_choose_the_namespace_and_replay_needs_no_database(tmp_
     assert "Invalid arguments" in contents(trace)[1] and contents(trace)[2] == "- likes tea"
     assert replay(trace, agent_of(tools=memory(tmp_path / "b.db", "u1"))) == trace
     assert not (tmp_path / "b.db").exists()
+
+
+def test_with_no_journal_a_retry_still_repeats_no_tool():
+    paid = []
+
+    def pay():
+        paid.append(1)
+        raise KeyboardInterrupt
+
+    chat = Chat(agent_of(act("pay"), "ok", tools=[pay]))
+    with pytest.raises(KeyboardInterrupt):
+        chat.ask("q")
+    assert chat.ask("q").status == "waiting" and paid == [1]
+    assert chat.ask(Observe("call_0_0", "it went out")).answer == "ok"
+
+
+async def test_waiting_for_your_own_turn_is_refused():
+    chat = Chat(Agent(parrot))
+    with chat.stream("a") as events, pytest.raises(UsageError, match="close it"):
+        next(events)
+        chat.ask("b")
+    async with chat.astream("c") as events:
+        await anext(events)
+        with pytest.raises(UsageError):
+            await chat.aask("d")
+    assert chat.ask("e").answer == "E"

@@ -22,6 +22,7 @@ from fagent import (
     Context,
     Deny,
     Finish,
+    FormatError,
     Journal,
     JournalError,
     ModelError,
@@ -34,6 +35,7 @@ from fagent import (
     load,
     replay,
     run,
+    save,
     stream,
     tool,
 )
@@ -311,3 +313,16 @@ def test_format_1_opens(tmp_path):
     with recording(folder / "recording.jsonl"):
         assert stored.conversation() == expected
     assert isinstance(expected[-1], Finish)
+
+
+def test_a_loaded_trace_keeps_its_doubt_under_a_new_id(journal):
+    agent, keys = interrupted(journal)
+    assert run(agent, after=journal.load("a"), journal=journal, id="b").status == "waiting"
+    assert len(keys) == 1
+
+
+def test_a_trace_is_never_saved_over_a_journal(tmp_path):
+    with Journal(tmp_path / "runs.db") as journal:
+        trace = run(AGENT, "q", journal=journal, id="a")
+    with pytest.raises(FormatError, match="database"):
+        save(trace, tmp_path / "runs.db")

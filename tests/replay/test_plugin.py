@@ -159,3 +159,35 @@ def test_it_does_so_with_no_weights_under_any_hash_seed(seed, tmp_path):
     test = f"{__file__}::test_the_embedded_model_multiplies"
     subprocess.run([sys.executable, "-m", "pytest", "-q", test], env=env, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_shared_fixtures_replay_in_any_selection(project, pytester, monkeypatch):
+    monkeypatch.setenv("API_KEY", "a-long-real-secret")
+    pytester.makepyfile(
+        test_bot="""
+        import pytest
+        from bot import *
+        pytestmark = pytest.mark.recorded
+
+        @pytest.fixture(scope="module", params="ab")
+        def word(request):
+            return request.param
+
+        @pytest.fixture(scope="class")
+        def past(word, request):
+            yield run(agent, word + request.node.name)
+            run(agent, "teardown")
+
+        class TestOne:
+            def test_first(self, past): pass
+            @pytest.mark.parametrize("key", [os.environ["API_KEY"]])
+            def test_last(self, past, key): pass
+
+        class TestTwo(TestOne): pass
+    """
+    )
+    project("--fagent=record")[0].assert_outcomes(passed=8)
+    assert not list(Path("recordings").rglob("*real-secret*"))
+    for arguments in (["-k", "first"], ["--fagent=heal"]):
+        result, ran = project(*arguments)
+        assert result.ret == 0 and not ran

@@ -307,3 +307,37 @@ def test_the_laws_catch_an_impure_step():
 
     with pytest.raises(AssertionError, match="not pure"):
         check_laws(run(agent_of("a"), "q").then(Tick()))
+
+
+@pytest.mark.parametrize(
+    "shown",
+    [
+        repr,
+        json.dumps,
+        lambda s: json.dumps(json.dumps(s)),
+        lambda s: {"k": [repr(s)]},
+        lambda s: "x" * 185 + s,
+    ],
+)
+def test_a_secret_is_masked_when_escaped_or_cut(path, monkeypatch, shown):
+    monkeypatch.setenv("API_KEY", secret := "opening-words'\"\\é\nclosing")
+    leak = tool(lambda text: shown(text), name="leak", max_chars=200)
+    agent = agent_of(Act([Call("leak", json.dumps({"text": secret}))]), "ok", tools=[leak])
+    twice(path, lambda: run(agent, "q"))
+    assert "opening" not in path.read_text() and "closing" not in path.read_text()
+
+
+@pytest.mark.parametrize("stand_in", ["o", ""])
+def test_a_secret_may_be_a_short_stand_in_on_replay(path, monkeypatch, stand_in):
+    for mode, secret in (("record", "a-long-real-secret"), ("replay", stand_in)):
+        with recording(path, mode):
+            monkeypatch.setenv("API_KEY", secret)
+            assert run(agent_of("ok", system=f"token {secret}."), "q").answer == "ok"
+
+
+def test_healing_with_a_live_model_runs_no_tool_and_a_misspelt_one_is_refused(path):
+    twice(path, lambda: run(agent_of(act("add", a=1), "ok"), "q"))
+    with pytest.raises(Divergence, match='mode="record"'), recording(path, "heal", live="model"):
+        run(agent_of(act("add", a=2), "ok"), "q")
+    with pytest.raises(UsageError, match="refnud"), recording(path, live=["refnud"]):
+        pytest.fail("the block ran")
