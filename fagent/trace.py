@@ -1,13 +1,13 @@
 """`Trace`: a run as a value."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
 from fagent.core.decisions import ON_CALL, Child, Decision
 from fagent.core.errors import FormatError, Unfinished, UsageError
 from fagent.core.messages import Usage
-from fagent.core.state import EMPTY, INITIAL, State, held
+from fagent.core.state import INITIAL, State, held
 from fagent.core.step import fold, scan, step
 from fagent.core.text import clip
 from fagent.core.values import evolve
@@ -33,51 +33,40 @@ class Trace(Generic[T]):
     ('4', ['idle', 'thinking', 'done'])
     """
 
-    state: State
-    output: Any  # the answer's type, or None for text
-    # A slice shares `_log` and `_snapshots` with its whole, and looks through `_start:_stop`.
-    _log: Any
-    _snapshots: Any
-    _start: int
-    _stop: int
-    _decisions: tuple[Decision, ...] | None = None  # once they have been asked for
+    __slots__ = ("_decisions", "_first", "_output", "_past", "_start", "_state", "_tail")
+    _past: tuple[tuple[State, tuple[Decision, ...]], ...]  # snapshots, each with what followed it
+    _first: State  # the latest snapshot
+    _tail: tuple[Decision, ...]
+    _start: int  # a slice keeps the decisions before it
+    _state: State
+    _output: Any
+    _decisions: tuple[Decision, ...]  # once they have been asked for
 
     def __init__(
         self, decisions: Iterable[Decision] = (), state: State = INITIAL, output: Any = None
     ) -> None:
-        log, snapshots = [], [state]
+        self._past, self._first, self._tail, self._start = (), state, (), 0
+        self._state, self._output = state, output
         for decision in decisions:
-            state = step(state, decision)
-            log.append(decision)
-            if len(log) % _STRIDE == 0:
-                snapshots.append(state)
-        self.__dict__.update(
-            state=state,
-            output=output,
-            _log=EMPTY.extend(log),
-            _snapshots=EMPTY.extend(snapshots),
-            _start=0,
-            _stop=len(log),
-        )
+            self._grow(decision)
 
-    def _with(self, **changes: Any) -> Self:
-        return evolve(self, **changes, _decisions=None)
+    def _copy(self) -> Self:
+        """Only a trace that nobody else has seen yet is ever changed."""
+        new = object.__new__(type(self))
+        new._past, new._first, new._tail = self._past, self._first, self._tail
+        new._start, new._state, new._output = self._start, self._state, self._output
+        return new
 
-    def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("A Trace never changes: .then(decision) gives a longer one.")
+    def _grow(self, decision: Decision) -> Self:
+        self._state, self._tail = step(self._state, decision), (*self._tail, decision)
+        if len(self._tail) == _STRIDE:
+            self._past += ((self._first, self._tail),)
+            self._first, self._tail = self._state, ()
+        return self
 
     def then(self, decision: Decision) -> Self:
         """This trace and one more decision."""
-        state, stop = step(self.state, decision), self._stop + 1
-        log, snapshots = self._log, self._snapshots
-        if len(log) != self._stop:
-            log, snapshots = log[: self._stop], snapshots[: self._stop // _STRIDE + 1]
-        if stop % _STRIDE == 0:
-            snapshots = snapshots.append(state)
-        log = log.append(decision)
-        return evolve(
-            self, state=state, _log=log, _snapshots=snapshots, _stop=stop, _decisions=None
-        )
+        return self._copy()._grow(decision)
 
     def edit(self, index: int, decision: Decision) -> Self:
         """The trace with another decision at `index`, and nothing after it: a what-if."""
@@ -85,8 +74,9 @@ class Trace(Generic[T]):
 
     def typed(self, output: Any) -> "Trace[Any]":
         """The same trace, whose `answer` is parsed as `output`."""
-        output = None if output is str else output
-        return self if output is self.output else self._with(output=output)
+        new = self._copy()
+        new._output = None if output is str else output
+        return new
 
     def child(self, call_id: str) -> "Trace[str]":
         """The trace of the sub-agent that worked on a call."""
@@ -103,9 +93,19 @@ class Trace(Generic[T]):
         return trace.child(inner) if inner else trace
 
     @property
+    def state(self) -> State:
+        return self._state
+
+    @property
+    def output(self) -> Any:
+        """The answer's type, or None for text."""
+        return self._output
+
+    @property
     def decisions(self) -> tuple[Decision, ...]:
-        self.__dict__["_decisions"] = decisions = self._decisions or tuple(self)
-        return decisions
+        if not hasattr(self, "_decisions"):
+            self._decisions = tuple(self)
+        return self._decisions
 
     @property
     def states(self) -> "States":
@@ -115,7 +115,9 @@ class Trace(Generic[T]):
     @property
     def whole(self) -> Self:
         """For a slice, the trace with the decisions before it put back."""
-        return self._with(_start=0) if self._start else self
+        new = self._copy()
+        new._start = 0
+        return new
 
     @property
     def status(self) -> str:
@@ -156,12 +158,16 @@ class Trace(Generic[T]):
 
         return rows(self)
 
+    def _stretch(self, position: int) -> tuple[State, tuple[Decision, ...]]:
+        """The snapshot at or before a position, and the decisions up to the next one."""
+        number = position // _STRIDE
+        return self._past[number] if number < len(self._past) else (self._first, self._tail)
+
     def _state_at(self, position: int) -> State:
-        if position == self._stop:
-            return self.state
-        nearest = position // _STRIDE
-        decisions = map(self._log.__getitem__, range(nearest * _STRIDE, position))
-        return fold(self._snapshots[nearest], decisions)
+        if position == self._start + len(self):
+            return self._state
+        first, decisions = self._stretch(position)
+        return fold(first, decisions[: position % _STRIDE])
 
     @staticmethod
     def _position(index: int, length: int) -> int:
@@ -175,20 +181,24 @@ class Trace(Generic[T]):
     def __getitem__(self, index: int) -> Decision: ...
     def __getitem__(self, index: int | slice) -> Any:
         if not isinstance(index, slice):
-            return self._log[self._start + self._position(index, len(self))]
-        span = range(self._start, self._stop)[index]
+            position = self._start + self._position(index, len(self))
+            return self._stretch(position)[1][position % _STRIDE]
+        span = range(self._start, self._start + len(self))[index]
         if span.step != 1:
             raise UsageError("A slice of a trace cannot skip decisions: slice .decisions instead.")
-        stop = max(span.start, span.stop)
-        return self._with(state=self._state_at(stop), _start=span.start, _stop=stop)
+        new, stop = self._copy(), max(span.start, span.stop)
+        new._first, decisions = self._stretch(stop)
+        new._past, new._tail = self._past[: stop // _STRIDE], decisions[: stop % _STRIDE]
+        new._start, new._state = span.start, self._state_at(stop)
+        return new
 
     def __len__(self) -> int:
-        return self._stop - self._start
+        return len(self._past) * _STRIDE + len(self._tail) - self._start
 
     def __iter__(self) -> Iterator[Decision]:
-        if len(self) * 8 < len(self._log):  # the vector's own iterator copies all of it first
-            return map(self._log.__getitem__, range(self._start, self._stop))
-        return islice(self._log, self._start, self._stop)
+        skipped, offset = divmod(self._start, _STRIDE)
+        stretches = [decisions for _, decisions in self._past[skipped:]]
+        return islice(chain(*stretches, self._tail), offset, None)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Trace):

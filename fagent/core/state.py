@@ -90,7 +90,7 @@ INITIAL: State = pmap(
         "unknown": None,  # the name of a stored decision that could not be applied
         "setup": Setup(Configure(), Configure()),
     },
-    pre_size=64,
+    pre_size=32,
 )
 
 

@@ -93,12 +93,12 @@ class Drive:
         return True
 
     def _step(self, decision: Decision) -> None:
-        before = self.trace.state
-        self.trace = trace = self.trace.then(decision)
+        before = self.trace
+        self.trace = trace = before.then(decision)
         if self.log is not None:
             self.log.note(decision, trace)
         if log.isEnabledFor(logging.INFO):
-            _log_step(before, trace)
+            _log_step(before.state, trace)
 
     async def _take(self, decision: Decision) -> None:
         self._step(decision)
@@ -124,14 +124,15 @@ class Drive:
         while True:
             jobs: list[tuple[Effect, Job]] = []
             decided: set[str] = set()
-            todo = branches(self.trace.state)
+            todo = branches(state := self.trace.state)
             for effect in self._not_in_flight(todo) if self.flight else todo:
                 if decided and (self.trace.status != "acting" or effect.call.id in decided):
                     continue
-                job = plan(effect, self.trace.state, self.agent, self.scope)
+                job = plan(effect, state, self.agent, self.scope)
                 if type(job) is not Job:
                     decided.add(route_of(effect)[0])
                     await self._take(job)
+                    state = self.trace.state
                 elif (lane := job.scope.lane) is None:
                     jobs.append((effect, job))
                 elif all(lane != j.scope.lane for _, j in (*jobs, *self.flight.values())):
