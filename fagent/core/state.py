@@ -155,10 +155,22 @@ def with_unique_ids(calls: Sequence[Call], ids: Ids, turn: int) -> tuple[tuple[C
 
 def in_common(a: Any, b: Any) -> int:
     """How many of the very same messages two histories begin with."""
-    skipped = 0
     if getattr(a, "_root", 0) is getattr(b, "_root", 1):  # only their tails can differ
-        skipped, a, b = len(a) - len(a._tail), a._tail, b._tail
-    return skipped + next(compress(count(), map(is_not, a, b)), min(len(a), len(b)))
+        return len(a) - len(a._tail) + _alike(a._tail, b._tail)
+    if getattr(a, "_shift", 0) != getattr(b, "_shift", 1):
+        return _alike(a, b)
+    skipped, x, y = 0, a._root, b._root
+    for shift in range(a._shift, 0, -5):  # pass over the nodes that the two vectors share
+        skipped += (same := _alike(x, y)) << shift
+        if same == min(len(x), len(y)):
+            break
+        x, y = x[same], y[same]
+    most = min(len(a), len(b))
+    return next((at for at in range(skipped, most) if a[at] is not b[at]), most)
+
+
+def _alike(a: Any, b: Any) -> int:
+    return next(compress(count(), map(is_not, a, b)), min(len(a), len(b)))
 
 
 def indexed(messages: Any) -> "PVector[Message]":

@@ -4,6 +4,7 @@ import json
 import os
 import pickle
 from dataclasses import dataclass
+from itertools import takewhile
 
 import pytest
 from hypothesis import given, settings
@@ -37,6 +38,7 @@ from fagent import (
     step,
     to_json,
 )
+from fagent.core.state import EMPTY, in_common
 from tests.kit import Counting, Note, act, add, agent_of, contents
 
 TRACE = run(agent_of(act("add", a=1, b=2), "北京 3"), "q")
@@ -241,3 +243,15 @@ def test_diff_ignores_the_order_of_results():
     head = [Ask("q"), Act([Call("f", id="a"), Call("g", id="b")])]
     results = [Observe("a", "1"), Observe("b", "2")]
     assert not diff(Trace(head + results), Trace(head + results[::-1]))
+
+
+@given(
+    st.integers(0, 2200), st.integers(0, 70), st.integers(0, 1100), st.none() | st.integers(0, 3300)
+)
+def test_what_two_histories_have_in_common(size, a_more, b_more, changed):
+    base = EMPTY.extend(object() for _ in range(size))
+    a, b = base.extend([None] * a_more), base.extend([None] * b_more)
+    if changed is not None and changed < len(b):
+        b = b.set(changed, "other")
+    expected = len(list(takewhile(lambda pair: pair[0] is pair[1], zip(a, b, strict=False))))
+    assert in_common(a, b) == in_common(b, a) == in_common(list(a), b) == expected
