@@ -82,7 +82,7 @@ class Opaque:
     json: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Message:
     """One entry of the history. A `note` is a user message that fagent wrote, not a person."""
 

@@ -16,7 +16,7 @@ from fagent.tools.table import Table, table_of
 from fagent.trace import T
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Agent(Generic[T]):
     """A model, its tools and its rules. Immutable: `replace` gives a changed copy.
 

@@ -1,6 +1,5 @@
 """The loop: plan what the state waits for, do it, step the result, until nothing is left."""
 
-import logging
 import os
 from contextlib import suppress
 from functools import partial
@@ -9,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from fagent.core.decisions import Ask, Configure, Decision, Hold, Observe, Reply, innermost
 from fagent.core.effects import Effect, Invoke, Think, branches
 from fagent.core.errors import JournalError, UsageError
-from fagent.core.state import State, slot_of, within
 from fagent.core.text import clip
 from fagent.core.values import make
 from fagent.loop.agent import Agent
+from fagent.loop.logs import log_step, wants_steps
 from fagent.loop.opening import answered, as_decision, as_trace, opening
 from fagent.loop.plan import Job, Scope, conclude, plan
 from fagent.loop.waiting import Waiter, unwrap
-from fagent.loop.world import Emit, execute, log
+from fagent.loop.world import Emit, execute
 from fagent.trace import Trace
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ class Drive:
         self.resumes = journal is not None  # when it is asked its unfinished question again
         self.scope = make(Scope, run=os.urandom(8).hex())
         self.flight: dict[Any, tuple[tuple[str, ...], Job]] = {}  # by future, oldest first
-        self.idle = 0
+        self.idle, self.logged = 0, wants_steps()
         self.earlier: Trace[Any] | None = None  # the turn that answered this question's key before
 
     @property
@@ -97,8 +96,8 @@ class Drive:
         self.trace = trace = before.then(decision)
         if self.log is not None:
             self.log.note(decision, trace)
-        if log.isEnabledFor(logging.INFO):
-            _log_step(before.state, trace)
+        if self.logged:
+            log_step(before.state, trace)
 
     async def _take(self, decision: Decision) -> None:
         self._step(decision)
@@ -212,18 +211,3 @@ def route_of(effect: Effect) -> tuple[str, ...]:
     if type(effect) is not Invoke:
         return ("",)
     return (effect.call.id, *(() if effect.inner is None else route_of(effect.inner)))
-
-
-def _log_step(before: State, trace: Trace[Any]) -> None:
-    """What happened and how long it took, with none of the content."""
-    path, decision = innermost(trace[-1])
-    what = type(decision).__name__
-    if isinstance(decision, Observe):
-        *route, call_id = *path, *decision.call_id.split("/")
-        slot = slot_of(within(before, route), call_id)
-        what += f" {slot and slot.call.name}" + " failed" * decision.error
-    seconds = getattr(decision, "seconds", 0.0)
-    where = f" in {'/'.join(path)}" if path else ""
-    extra = {"fagent_step": len(trace) - 1, "fagent_seconds": seconds}
-    what = clip(what + where, 200)
-    log.info("%d %s (%.1f ms): %s", len(trace) - 1, what, seconds * 1e3, trace.status, extra=extra)

@@ -40,7 +40,7 @@ INTERRUPTED = (
 _REMARKED = (Reply, Observe, Halt)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Scope:
     """What an agent inherits from its run, and from the agents above it."""
 
@@ -55,7 +55,7 @@ class Scope:
         return "/".join((*self.path, call_id))
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Job:
     """An effect that has passed the rules, and the code that it resolves to."""
 

@@ -1,6 +1,5 @@
 """The impure half of `perform`: calling models, tools and users' own effects."""
 
-import logging
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -15,15 +14,13 @@ from fagent.core.errors import ModelError, ToolError, UsageError
 from fagent.core.step import is_decision
 from fagent.core.text import clip, printable
 from fagent.core.values import evolve, make
+from fagent.loop.logs import logger
 from fagent.loop.plan import Job, deps_of
 from fagent.loop.waiting import ASYNC, Waiter
 from fagent.models.base import Model, name_of, optional
 from fagent.tools.kinds import Context, Result, invoke, is_async, list_tools
 from fagent.tools.results import observed
 from fagent.tools.table import Entry
-
-log = logging.getLogger("fagent")
-log.addHandler(logging.NullHandler())
 
 Emit: TypeAlias = Callable[[Any], Awaitable[None]]
 Go: TypeAlias = Callable[[Emit | None], Awaitable[Decision]]
@@ -170,7 +167,7 @@ def _failure(error: Exception, entry: Entry, context: Context[Any]) -> Observe:
     text = str(error)
     if not isinstance(error, ToolError):
         text = f"{type(error).__name__}: {text}" if text else type(error).__name__
-        log.warning("The tool %s raised", printable(context.call.name), exc_info=error)
+        logger().warning("The tool %s raised", printable(context.call.name), exc_info=error)
     return observed(context.call.id, Result(text, error=True), entry.options.max_chars)
 
 

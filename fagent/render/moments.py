@@ -16,8 +16,6 @@ from fagent.core.step import step, stored_name
 if TYPE_CHECKING:
     from fagent.trace import Trace
 
-_ON_CALL = (d.Observe, d.Hold, d.Approve, d.Deny)
-
 
 class Moment(NamedTuple):
     """One decision, in words."""
@@ -58,7 +56,7 @@ def moments(trace: "Trace[Any]", start: int = 0) -> Iterator[tuple[Moment, State
 def moment(at: int, before: State, decision: d.Decision, after: State) -> Moment:
     path, inner = d.innermost(decision)
     slot, calls = None, ()
-    if isinstance(inner, _ON_CALL):
+    if isinstance(inner, d.ON_CALL):
         *outer, call_id = inner.call_id.split("/")
         path = (*path, *outer)
         slot = slot_of(within(before, path), call_id)

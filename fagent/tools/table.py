@@ -13,7 +13,7 @@ from fagent.core.values import evolve
 from fagent.tools.kinds import Context, SubAgent, Tool, describe, invoke, is_async, list_tools
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Entry:
     kind: Any
     options: Tool[Any]
@@ -22,7 +22,7 @@ class Entry:
     checks_arguments: bool = False  # so that they need not be parsed twice
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Missing:
     """The table's default method: a name that selects nothing."""
 
@@ -35,7 +35,7 @@ def _report(kind: Missing, context: Context) -> None:  # type: ignore[type-arg]
     raise ToolError(f"There is no tool named {clip(context.call.name)!r}. {known}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     tools: Mapping[str, Entry]
     sources: Mapping[str, Entry]

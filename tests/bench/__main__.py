@@ -106,22 +106,23 @@ def rows(folder):
         theirs,
         100,
     )
-    ours = importing(sys.executable, "from fagent import Agent, run")
-    yield (
-        "Import, ms",
-        "burr",
-        ours,
-        importing(PYTHON, "from burr.core import ApplicationBuilder, State, action"),
-        2,
-    )
+    # Alone, as Burr imports the other peers' packages when it finds them.
+    burr = installed(folder / "burr", "-c", SETUPS / "requirements.txt", "apache-burr")
+    ours = importing(installed(folder / "fagent", ROOT), "from fagent import Agent, run")
+    theirs = importing(burr, "from burr.core import ApplicationBuilder, State, action")
+    yield "Import, ms", "burr", ours, theirs, 2
+
+
+def installed(folder, *packages):
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    pip = [python := Path(folder, "bin", "python"), "-m", "pip", "install", "-q", *packages]
+    subprocess.run(pip, check=True)
+    return python
 
 
 def main():
     if not PYTHON.exists():
-        subprocess.run([sys.executable, "-m", "venv", PYTHON.parents[1]], check=True)
-        subprocess.run(
-            [PYTHON, "-m", "pip", "install", "-qr", SETUPS / "requirements.txt"], check=True
-        )
+        installed(PYTHON.parents[1], "-r", SETUPS / "requirements.txt")
     with tempfile.TemporaryDirectory() as folder:
         found = [(*row[:4], f"{row[3] / row[2]:.1f}x", f"{row[4]}x") for row in rows(Path(folder))]
     table(("Measure", "Peer", "fagent", "Peer's", "Lead", "Aim"), *found)
