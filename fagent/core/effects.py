@@ -104,6 +104,11 @@ def branches(state: State, deep: bool = True) -> Sequence[Effect]:
     return found
 
 
+def is_last(rule: Rule) -> bool:
+    """Whether a rule applies after the others, to the request as they have left it."""
+    return getattr(rule, "last", False) is True
+
+
 def through(rule: Rule, state: State, outcome: Effect | Decision) -> Effect | Decision:
     """Apply a rule to what an earlier rule returned: a decision stands, `Then` stays outside."""
     if type(outcome) is Then:

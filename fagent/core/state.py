@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, count
 from operator import is_not
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 from zlib import crc32
 
 from pyrsistent import PMap, PVector, pmap, pset
@@ -17,7 +17,10 @@ from fagent.core.decisions import Configure, Decision, Listed
 from fagent.core.messages import NO_USAGE, Call, Message, ToolSpec
 from fagent.core.values import evolve
 
-State: TypeAlias = PMap[str, Any]
+if TYPE_CHECKING:
+    State: TypeAlias = PMap[str, Any]
+else:
+    State = PMap  # so that isinstance takes it
 Ids: TypeAlias = tuple[int, tuple[str, ...]]
 
 EMPTY: "PVector[Any]" = python_pvector()  # type: ignore[no-untyped-call]

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from typing import Any, Generic, Self
 
 from fagent.core.decisions import Configure
-from fagent.core.effects import Rule
+from fagent.core.effects import Rule, is_last
 from fagent.core.errors import UsageError
 from fagent.core.state import State
 from fagent.core.values import evolve, frozen
@@ -52,7 +52,7 @@ class Agent(Generic[T]):
         if self.max_steps is not None and self.max_steps < 1:
             raise UsageError("max_steps must be at least 1, or None for no limit.")
         own = self.__dict__
-        own.update(tools=tuple(self.tools), rules=tuple(self.rules))
+        own.update(tools=tuple(self.tools), rules=tuple(sorted(self.rules, key=is_last)))
         if self.output is str:
             own["output"] = None
         if "connected" not in own:

@@ -75,6 +75,7 @@ class _Turn(Drive):
         show = self._show if shown else None
         super().__init__(chat.agent, prompt, None, chat._journal, chat._id, waiter, show)
         self.chat, self.resumes, self.over = chat, True, Future[None]()
+        self.helpers: set[object] = set()  # the threads or tasks that run its tools
         self.scope = evolve(self.scope, began=chat._began)
 
     async def to_end(self) -> Trace[Any]:
@@ -96,15 +97,25 @@ class _Turn(Drive):
                 self.over.set_result(None)
 
     def _note_driver(self) -> None:
-        self.thread = self.driver = threading.current_thread()
-        if self.waiter.is_async:
-            import asyncio
+        self.thread, self.driver = threading.current_thread(), self._runner()
 
-            self.driver = asyncio.current_task()  # type: ignore[assignment]
+    def _runner(self) -> object:
+        if not self.waiter.is_async:
+            return threading.current_thread()
+        import asyncio
+
+        return asyncio.current_task()
+
+    async def _alongside(self, job: Job) -> Decision:
+        self.helpers.add(helper := self._runner())
+        try:
+            return await super()._alongside(job)
+        finally:
+            self.helpers.discard(helper)
 
     def _refuse_deadlock(self, ahead: list["_Turn"]) -> None:
         def ours() -> list[Future[None]]:
-            return [t.over for t in ahead if self.driver in (t.driver, t.thread)]
+            return [t.over for t in ahead if self.driver in (t.driver, t.thread, *t.helpers)]
 
         # A pool's thread may have read another request's stream, which will soon move on.
         if ours() and not self.waiter.is_async:

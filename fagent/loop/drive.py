@@ -160,7 +160,7 @@ class Drive:
             result = await execute(job, self.waiter, self.emit if shown else None)
             return await self._take(conclude(job, result))
         for effect, job in jobs:
-            self.flight[self.waiter.spawn(_later(job, self.waiter))] = route_of(effect), job
+            self.flight[self.waiter.spawn(self._alongside(job))] = route_of(effect), job
         while self.flight:
             job, outcome = await self._landed()
             await self._take(decision := conclude(job, unwrap(outcome)))
@@ -197,9 +197,8 @@ class Drive:
             if self.log is not None:
                 await self.waiter.call(self.log.close)
 
-
-async def _later(job: Job, waiter: Waiter) -> Decision:
-    return await execute(job, waiter)
+    async def _alongside(self, job: Job) -> Decision:
+        return await execute(job, self.waiter)
 
 
 def _hidden(job: Job) -> bool:

@@ -19,8 +19,18 @@ from fagent.core.decisions import (
     Reject,
     Reply,
 )  # fmt: skip
-from fagent.core.effects import Consult, Effect, Invoke, ListTools, Rule, Then, Think, effects
-from fagent.core.errors import InvalidDecision, UsageError
+from fagent.core.effects import (
+    Consult,
+    Effect,
+    Invoke,
+    ListTools,
+    Rule,
+    Then,
+    Think,
+    effects,
+    is_last,
+)
+from fagent.core.errors import FormatError, InvalidDecision, UsageError
 from fagent.core.requests import rewrite
 from fagent.core.state import State, slot_of
 from fagent.core.step import is_decision, step
@@ -32,6 +42,7 @@ from fagent.models.connect import connect
 from fagent.tools.kinds import SubAgent
 from fagent.tools.results import observed
 from fagent.tools.table import Entry
+from fagent.trace import Trace
 
 INTERRUPTED = (
     "it began and its result was never stored, so it may have taken effect. Approve to run it "
@@ -87,7 +98,7 @@ def plan(effect: Effect, state: State, agent: Agent[Any], scope: Scope) -> Job |
     if agent.team:  # a handoff sheds nobody's rules
         speaker = agent.speaker(state)
         mates = filter(None, map(agent.team.get, state["setup"].via))
-        rules = (*rules, *(rule for mate in mates for rule in mate.rules))
+        rules = sorted((*rules, *(rule for mate in mates for rule in mate.rules)), key=is_last)
     if not speaker.parallel and scope.lane is None:
         scope = evolve(scope, lane=scope.path)
     if type(effect) is Invoke:
@@ -268,7 +279,10 @@ def _with_sound_riders(job: Job, result: Observe) -> Observe:
     try:
         if slot_of(job.state, result.call_id):
             step(job.state, result)
-    except InvalidDecision as error:
+        for rider in result.decisions if job.agent.output is not None else ():
+            if isinstance(rider, Finish):
+                _ = Trace([Ask(""), rider], output=job.agent.output).answer
+    except (InvalidDecision, FormatError) as error:
         content = f"{result.content}\n[The tool ran, but its decisions were refused: {error}]"
         return evolve(result, content=content, error=True, decisions=())
     return result

@@ -145,6 +145,12 @@ def _power(base: Any, exponent: Any) -> Any:
     return value
 
 
+def _settled(function: Callable[..., Any], *numbers: Any) -> Any:
+    """Apply a function that jumps, to inexact numbers as they would be shown: 2.999… is 3."""
+    value = function(*(Fraction(f"{n:.15g}") if isinstance(n, float) else n for n in numbers))
+    return float(value) if any(isinstance(n, float) for n in numbers) else value
+
+
 def _whole(function: Callable[..., int], *numbers: Any, most: float = math.inf) -> int:
     if any(number != int(number) for number in numbers):
         raise ValueError(f"{function.__name__} takes whole numbers")
@@ -170,7 +176,7 @@ def _wave(function: Callable[[float], float], angle: Any) -> float:
     return 0.0 if abs(value) < 1e-15 * min(abs(angle), 100) else value
 
 
-_PLAIN = "sqrt cbrt exp log log2 log10 asin acos atan degrees radians floor ceil"
+_PLAIN = "sqrt cbrt exp log log2 log10 asin acos atan degrees radians"
 _CONSTANTS = {"pi": math.pi, "e": math.e}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in _PLAIN.split()},
@@ -183,7 +189,9 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max": lambda *numbers: max(numbers),
     "sum": lambda *numbers: sum(numbers),
     "pow": _power,
-    "round": _round,
+    "floor": partial(_settled, math.floor),
+    "ceil": partial(_settled, math.ceil),
+    "round": partial(_settled, _round),
     "gcd": partial(_whole, math.gcd),
     "lcm": lambda a, b: _whole(math.lcm, a, b),
     "factorial": partial(_whole, math.factorial, most=MAX_DIGITS),
@@ -195,8 +203,8 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
+    ast.FloorDiv: partial(_settled, operator.floordiv),
+    ast.Mod: partial(_settled, operator.mod),
     ast.Pow: _power,
     ast.UAdd: operator.pos,
     ast.USub: operator.neg,

@@ -1,10 +1,12 @@
 """Typed functions as tools: the schema comes from the signature and the docstring."""
 
 import inspect
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, is_dataclass
+from decimal import Decimal
 from functools import partial
 from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints
@@ -93,11 +95,17 @@ def _cached_signature(function: Any) -> _Signature:
 
 
 def _unbound(function: Any) -> tuple[Any, set[str]]:
-    """The callable inside any `partial`s, and the names that they bound."""
+    """The callable inside any `partial`s, even under decorators, and the names that they bound."""
     bound: set[str] = set()
-    while isinstance(function, partial):
-        function, bound = function.func, bound | function.keywords.keys()
+    inner = inspect.unwrap(function, stop=_is_partial)
+    while _is_partial(inner):
+        function, bound = inner.func, bound | set(inner.keywords or ())
+        inner = inspect.unwrap(function, stop=_is_partial)
     return function, bound
+
+
+def _is_partial(function: Any) -> bool:
+    return hasattr(function, "func") and hasattr(function, "keywords")  # toolz.curry too
 
 
 def _parameters(function: Any) -> Iterator[tuple[inspect.Parameter, Any]]:
@@ -149,10 +157,26 @@ def _signature(function: Any, docstring: str | None) -> _Signature:
         ) from None
     positional = tuple((p.name, p.default) for p, _ in parameters if p.kind is p.POSITIONAL_ONLY)
     spec = ToolSpec(name, (doc.description or "").strip(), schema)
-    return _Signature(spec, adapter.validator.validate_json, contexts, positional)
+    validate: Any = adapter.validator.validate_json
+    if "'type': 'decimal'" in repr(adapter.core_schema):
+        validate = partial(_digit_for_digit, validate)
+    return _Signature(spec, validate, contexts, positional)
+
+
+def _digit_for_digit(validate: Callable[[str], Any], arguments: str) -> Any:
+    """pydantic reads a JSON number as a float first, so one that would be rounded goes as text."""
+
+    def number(digits: str) -> float | str:
+        return float(digits) if Decimal(digits) == Decimal(repr(float(digits))) else digits
+
+    with suppress(ValueError, ArithmeticError, RecursionError):
+        arguments = json.dumps(json.loads(arguments, parse_float=number))
+    return validate(arguments)
 
 
 def _field(hint: Any, default: Any, description: str | None) -> Any:
+    if default is None and get_origin(hint) is not Annotated:
+        hint = Union[hint, None]  # noqa: UP007 (not every hint takes `|`)
     if description:
         hint = Annotated[hint, Field(description=description)]
     if default is inspect.Parameter.empty:

@@ -119,6 +119,10 @@ class Tool(Generic[K]):
     def __call__(self: "Tool[Callable[P, R]]", *args: P.args, **kwargs: P.kwargs) -> R:
         return self.kind(*args, **kwargs)
 
+    @property
+    def __wrapped__(self) -> K:
+        return self.kind
+
     def __get__(self, instance: object, owner: type | None = None) -> "Tool[Any]":
         bind = getattr(self.kind, "__get__", None)
         return self if bind is None else replace(self, kind=bind(instance, owner))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from types import MappingProxyType
 from typing import Any
 
@@ -65,7 +66,7 @@ def table_of(given: Iterable[Any]) -> Table:
     tools: dict[str, Entry] = {}
     sources: dict[str, Entry] = {}
     for item in given:
-        for name, entry in _entries(item if isinstance(item, Tool) else Tool(item)):
+        for name, entry in _entries(_as_tool(item)):
             if (sources if entry.spec is None else tools).setdefault(name, entry) is not entry:
                 raise UsageError(f"Two tools are named {name!r}. Rename one: tool(f, name=...).")
     return Table(
@@ -75,6 +76,12 @@ def table_of(given: Iterable[Any]) -> Table:
         hidden=tuple(name for name, entry in tools.items() if entry.options.hidden),
         team=tuple(mate for entry in tools.values() for mate in entry.options.team),
     )
+
+
+def _as_tool(item: Any) -> Tool[Any]:
+    if isinstance(item, partial) and isinstance(item.func, Tool):  # it keeps the tool's options
+        return evolve(item.func, kind=partial(item.func.kind, *item.args, **item.keywords))
+    return item if isinstance(item, Tool) else Tool(item)
 
 
 def _knows(generic: Any, kind: Any) -> bool:

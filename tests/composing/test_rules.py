@@ -16,6 +16,8 @@ from fagent import (
     Finish,
     InvalidDecision,
     Invoke,
+    Opaque,
+    Result,
     SetData,
     State,
     Think,
@@ -221,3 +223,50 @@ def test_a_question_whose_turn_stopped_before_the_guard_is_still_checked():
     agent = agent_of("ok", rules=[r.guard_input(lambda text: "no" * (text == "bad"))])
     refused = run(agent, "fine", after=Trace([Ask("earlier"), Ask("bad")]))
     assert contents(run(agent, "fine", after=refused), "user") == ["earlier", "fine"]
+
+
+def test_a_summary_is_made_of_what_the_other_rules_let_through():
+    def redacts(state, effect):
+        if not isinstance(effect, Think):
+            return effect
+        return replace(
+            effect,
+            messages=[replace(m, content=m.content.replace("4111", "*")) for m in effect.messages],
+        )
+
+    def private(think):
+        seen.append(think)
+        return Counting(6)(think) if think.tools else Finish("gist")
+
+    seen, rules = (
+        [],
+        [r.compact(4), redacts, r.choose(model=lambda s: private), r.budget(calls=6, wrap_up=True)],
+    )
+    trace = run(agent_of(rules=rules), "card 4111")
+    assert any(isinstance(d, Compact) for d in trace) and "budget" in trace[-1].reason
+    assert {bool(think.system) for think in seen} == {True, False}  # summaries and replies
+    assert "4111" not in repr([list(think.messages) for think in seen])
+
+
+def test_a_model_that_reports_no_usage_cannot_outrun_a_budget():
+    trace = run(Agent(Counting(9), [add], rules=[r.budget(tokens=10**6)]), "q")
+    assert trace.state["steps"] == 1 and "no usage" in trace.state["reason"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Finish('["\\u5bc6\\u7801"]'),
+        replace(act("add", a=1), raw="FINAL_ANSWER: 密码"),
+        replace(act("add", a=1), text="密码", opaque=Opaque("p", '"密码"')),
+        act("ends", answer=0),
+        act("ends", answer=1),
+    ],
+)
+def test_no_way_round_the_guard_or_the_output_type(reply):
+    def ends(answer: int):
+        return Result("", [Finish(['["密码"]', "not a list"][answer])])
+
+    guard = r.guard_answer(lambda text: "no" * ("密码" in text))
+    trace = run(agent_of(reply, "[]", tools=[add, ends], rules=[guard], output=list[str]), "q")
+    assert trace.answer == [] and "密码" not in str([to_json(d) for d in trace])

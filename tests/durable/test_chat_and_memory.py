@@ -4,7 +4,20 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fagent import Agent, Chat, Finish, Journal, Observe, UsageError, memory, replay, run
+from fagent import (
+    Act,
+    Agent,
+    Call,
+    Chat,
+    Finish,
+    Journal,
+    Observe,
+    UsageError,
+    memory,
+    replay,
+    run,
+    tool,
+)
 from tests.kit import act, agent_of, contents
 
 
@@ -120,3 +133,9 @@ async def test_waiting_for_your_own_turn_is_refused():
         with pytest.raises(UsageError):
             await chat.aask("d")
     assert chat.ask("e").answer == "E"
+
+
+def test_a_tool_cannot_wait_for_its_own_chat():
+    again = tool(lambda: chat.ask("inner").answer, name="again")
+    chat = Chat(agent_of(Act([Call("again")] * 2), "ok", tools=[again]))
+    assert ["wait for ever" in text for text in contents(chat.ask("q"))] == [True, True]

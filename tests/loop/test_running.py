@@ -17,6 +17,7 @@ from fagent import (
     Delta,
     Finish,
     ModelError,
+    State,
     Unfinished,
     UsageError,
     arun,
@@ -59,7 +60,7 @@ def test_the_three_line_loop():
     state = step(start(agent), Ask("q"))
     while todo := effects(state):
         state = step(state, perform(todo[0], state, agent))
-    assert state == run(agent, "q").state
+    assert state == run(agent, "q").state and isinstance(state, State)
 
 
 def test_max_steps_halts_and_a_higher_limit_goes_on(go):

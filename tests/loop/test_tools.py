@@ -6,10 +6,12 @@ import enum
 import pickle
 import threading
 from dataclasses import dataclass
-from functools import partial, singledispatch
+from decimal import Decimal
+from functools import lru_cache, partial, singledispatch
 
 import pytest
 from pydantic import BaseModel
+from toolz import curry
 
 from fagent import (
     Act,
@@ -232,3 +234,26 @@ def decorated() -> str:
 def test_agents_pickle():
     agent = agent_of(act("decorated"), "ok", tools=[decorated])
     assert run(pickle.loads(pickle.dumps(agent)), "q") == run(agent, "q")
+
+
+@pytest.mark.parametrize(
+    "bound",
+    [
+        lru_cache(partial(lookup, user="me", context=None)),
+        curry(lookup, user="me"),
+        partial(tool(lookup, timeout=5), user="me"),
+    ],
+)
+def test_a_bound_argument_stays_bound_under_any_wrapper(bound):
+    (spec,) = agent_of(tools=[bound]).config.tools
+    assert (spec.name, list(spec.schema["properties"])) == ("lookup", ["query"])
+
+
+def test_decimals_keep_their_digits_and_a_default_of_none_may_be_given():
+    def pay(amount: Decimal, note: str = None):  # noqa: RUF013
+        return f"{amount} {note}"
+
+    assert (
+        result(pay, '{"amount": 12345678901234567.89, "note": null}').content
+        == "12345678901234567.89 None"
+    )

@@ -204,3 +204,12 @@ def test_cost_follows_the_price_list_or_is_absent(server, provider, name, cost):
     assert replace(server.model(provider, name)(HELLO).usage, reasoning=0) == Usage(
         100, 30, 40, 0, cost
     )
+
+
+def test_a_call_whose_arguments_may_be_missing_is_a_broken_stream(server):
+    with pytest.raises(ModelError, match="stream ended"):
+        streamed_calls(server, [piece("", "cleanup", id="a")])
+
+
+def test_reasoning_that_is_only_closed_is_no_part_of_the_answer(server):
+    assert decided(server, "openai-chat", reply("openai-chat", "Hm.\n</think>\n\n42")).text == "42"

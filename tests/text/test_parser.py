@@ -211,3 +211,27 @@ def test_a_stream_adds_up_to_the_text_of_the_same_decision(reply, size, answers)
     assert (decision, decision.raw) == (parse(reply), reply)
     if not isinstance(decision, Reject):
         assert "".join(shown) == decision.text
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "\nTool Input: {}",
+        "\n参数：{}",
+        " with arguments {}",
+        "\n<args>{}</args>",
+        "\n- dry: true",
+        "\nUsing:\n{}",
+    ],
+)
+def test_arguments_are_read_or_refused_and_never_dropped(after):
+    decision = parse("ACTION: cleanup" + after.replace("{}", '{"dry": true}'))
+    assert isinstance(decision, Reject) or decision.calls[0].args == {"dry": True}
+
+
+@pytest.mark.parametrize(
+    "before",
+    ["[THINK]ACTION: draft | {}[/THINK]", "Before giving the FINAL_ANSWER: I must search."],
+)
+def test_a_draft_or_a_mention_does_not_decide(before):
+    assert parse(before + "\nACTION: search | {}").calls[0].name == "search"

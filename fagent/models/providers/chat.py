@@ -126,6 +126,12 @@ def _use(call: Call, id: str, fields: Record) -> Record:
     return {"id": id, "type": "function", "function": function, **fields}
 
 
+# Some chat templates open the block themselves, so that a reply only closes it.
+_INLINE = re.compile(
+    r"\s*<think>.*?(</think>\s*|\Z)|(?:(?!<think>|```).)*?\n</think>\n\s*", re.DOTALL
+)
+
+
 def read(reply: Record) -> Reading:
     choice = (reply["choices"] or [{}])[0]
     message, reason = choice.get("message") or {}, (choice.get("finish_reason") or "").lower()
@@ -134,7 +140,7 @@ def read(reply: Record) -> Reading:
     reading = Reading(reply.get("model"), *_usage(reply), tier=reply.get("service_tier"))
     own = reading.own = {key: message[key] for key in _REASONING if message.get(key)}
     text, thought = _text(message.get("content")), _thinking(message.get("content"))
-    if inline := re.match(r"\s*<think>.*?(</think>\s*|\Z)", text, re.DOTALL):
+    if inline := "think>" in text and _INLINE.match(text):
         text, own["thinking"] = text[inline.end() :], inline[0]
     if thought:
         own["thinking"] = [{"type": "thinking", "thinking": [{"type": "text", "text": thought}]}]
@@ -211,6 +217,9 @@ def assemble(events: list[Record]) -> Record:
     ]
     pieces = [piece for delta in deltas for piece in delta.get("tool_calls") or ()]
     message["tool_calls"] = [call for begun in _begun(pieces) for call in _calls(begun)]
+    bare = any(not call["function"]["arguments"] for call in message["tool_calls"][-1:])
+    if bare and not choice.get("finish_reason"):  # its arguments may have been yet to come
+        raise replies.broken_off()
     return reply | {"choices": [choice | {"message": message}]}
 
 

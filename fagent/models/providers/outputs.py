@@ -90,7 +90,9 @@ def unwrapped(text: str) -> str:
     >>> unwrapped('{"value": [1.10]}')
     '[1.10]'
     """
-    if found := re.fullmatch(r'\{\s*"value"\s*:(.*)\}', text.strip(), re.DOTALL):
+    if found := re.fullmatch(
+        r'(?:```\w*\s*)?\{\s*"value"\s*:(.*)\}\s*(?:```)?', text.strip(), re.DOTALL
+    ):
         with suppress(ValueError):
             parse_json(found[1])
             return found[1].strip()

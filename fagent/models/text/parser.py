@@ -20,8 +20,8 @@ REMINDER = (
 )
 _TAG = "(?:think|thinking|thought|reasoning|reflection|scratchpad)"
 _LANDMARK = re.compile(
-    rf"""(?=[<`*_afAF])(?:
-      (?P<reasoning> <(?P<tag>{_TAG})> .*? (?:</(?P=tag)>|\Z) )
+    rf"""(?=[<\[`*_afAF])(?:
+      (?P<reasoning> <(?P<tag>{_TAG})> .*? (?:</(?P=tag)>|\Z) | \[think\] .*? (?:\[/think\]|\Z) )
     | (?P<fence> `{{3,}} )
     | ``[^\n]*?(?:``|(?=\n)|\Z) | `[^`\n]*`?
     | (?<![a-z0-9_*]) (?P<bold>[*_]{{0,3}}) (?: (?P<action>action) | final[ _-]?answer )
@@ -37,12 +37,17 @@ _NO_TOOL = re.compile(
 )
 _NAME = re.compile(r"[\s*`\"'\[]*(\w(?:[-./\w]*\w)?)[*`\"'\]]*")
 _LEAD = re.compile(  # what may stand between the name and the arguments
-    r"[\s|｜(:：*]*+(?:(?:action[ _])?(?:input|arg(?:ument)?s|param(?:eter)?s)[*:：= ]+\s*)?"
+    r"[\s|｜(:：*]*+"
+    r"(?:(?:action[ _]|tool[ _]|with )?(?:input|arg(?:ument)?s|param(?:eter)?s|参数)[*:：= ]+\s*)?"
     r"(?:`+(?:json5?|python)?\s*)?",
     re.IGNORECASE,
 )
 _BARE = re.compile(r"(?:\(\))?[ \t*`.。]*+(?:\n|\Z)")
-_DATA = re.compile(r"""[\["']|(?!observation|result|output|final|action|thought)[a-z_]+ ?[:=]""")
+_DATA = re.compile(r"""\A\s*[\["']|[{｛<]|\w ?[:：=]""")
+_NEXT = re.compile(
+    r"^[ \t*#>-]*(?:observation|result|output|final|action|thought)(?:[ _]answer)?\**[:：]",
+    re.I | re.M,
+)
 _MORE = re.compile(r"\s*,\s*[\"']")
 _INVENTED = re.compile(r"\n|(?:observation|result|final[ _]answer)\**[:：]", re.IGNORECASE)
 
@@ -96,14 +101,14 @@ def _decision(text: str, reply: str, bare_json: bool) -> Act | Finish | Reject:
 
 def first_marker(text: str) -> Marker | str:
     """The marker that decides. If there is none, the text without its reasoning."""
-    said, start, fenced = [], 0, False
+    said, start, fenced, last_action = [], 0, False, text.rfind("\nACTION:")
     for found in _LANDMARK.finditer(text):
         if found["reasoning"]:
             said.append(text[start : found.start()])
             start = found.end()
         elif found["fence"]:
             fenced = not fenced
-        elif found["bold"] is not None and _is_meant(found, start):
+        elif found["bold"] is not None and _is_meant(found, start, last_action):
             thought = "".join(said) + text[start : found.start()]
             if fenced and len(thought.rpartition("```")[2].split()) < 2:
                 thought = thought.rpartition("```")[0].rstrip("`")
@@ -115,7 +120,7 @@ def first_marker(text: str) -> Marker | str:
     return ("".join(said) + text[start:]).strip()
 
 
-def _is_meant(found: re.Match[str], start: int) -> bool:
+def _is_meant(found: re.Match[str], start: int, last_action: int) -> bool:
     """Whether a marker is used, and not quoted, or part of a sentence like "my next action: …"."""
     text, at = found.string, found.start()
     if at and text[at - 1] in "\"'“‘「«":
@@ -123,7 +128,11 @@ def _is_meant(found: re.Match[str], start: int) -> bool:
     if found["action"] and _NO_TOOL.match(text, found.end()):
         return False
     before = text[max(start, at - 20) : at].rstrip(" \t")
-    if found[0].isupper() or found["bold"] or not before or before[-1] in "\n.!?。！？#>*-`":
+    if not before or before[-1] in "\n.!?。！？#>*-`":
+        return True
+    if not found["action"] and at < last_action:
+        return False
+    if found[0].isupper() or found["bold"]:
         return True
     if not found["action"]:
         return "_" in found[0]
@@ -141,14 +150,14 @@ def _is_json(text: str) -> bool:
 
 def _call(text: str, at: int) -> Call:
     name = _NAME.match(text, at)
-    if not name:
+    if not name or (name[1] in ("json", "python") and "```" in name[0]):
         raise ValueError("it names no tool")
     lead = _LEAD.match(text, name.end())
     assert lead  # all of it is optional
     if text.startswith(("{", "｛"), lead.end()):
         return Call(name[1], _arguments(text, lead.end()))
     # A tool may be called bare, but not with `{}` in the place of arguments that were unreadable.
-    announced = lead[0].strip(" \t\n*`()") or _DATA.match(text, lead.end())
+    announced = lead[0].strip(" \t\n*`()") or _DATA.search(_NEXT.split(text[lead.end() :], 1)[0])
     if announced or not _BARE.match(text, name.end()):
         raise ValueError("its arguments must be one JSON object, which is {} for none")
     return Call(name[1])

@@ -1,0 +1,24 @@
+"""Rules: pure functions `(state, effect) -> Effect | Decision`, given to `Agent(rules=[...])`.
+
+A rule passes its effect on, rewrites it, answers in its place, or wraps it in `Then`.
+"""
+
+from fagent.rules.base import chain
+from fagent.rules.calls import approval, no_repeats, on_interrupted
+from fagent.rules.context import choose, compact, estimate_tokens, window
+from fagent.rules.guards import guard_answer, guard_input
+from fagent.rules.spending import budget
+
+__all__ = [
+    "approval",
+    "budget",
+    "chain",
+    "choose",
+    "compact",
+    "estimate_tokens",
+    "guard_answer",
+    "guard_input",
+    "no_repeats",
+    "on_interrupted",
+    "window",
+]
