@@ -46,7 +46,7 @@ class SQLite(Database):
             self._create(self.path)
             address = f"{self.path.as_uri()}?mode={'ro' if self.read_only else 'rw'}"
         connection = sqlite3.connect(
-            address, self.timeout, isolation_level=None, check_same_thread=False, uri=True
+            address, timeout=self.timeout, isolation_level=None, check_same_thread=False, uri=True
         )
         try:
             if not self._is_journal(connection):
