@@ -13,7 +13,7 @@ from fagent.core.errors import UsageError
 from fagent.core.messages import Call, Message, ToolSpec
 from fagent.core.state import State, within
 from fagent.core.text import clip, printable
-from fagent.core.values import evolve
+from fagent.core.values import evolve, is_built_in
 from fagent.trace import Trace
 
 _SHOWN = 40  # changes in the text of a diff
@@ -173,7 +173,7 @@ def _comparable(value: Any) -> Any:
 def _parts(value: Any) -> dict[str, Any] | None:
     """What a value is made of, by the way to write each part's name."""
     if is_dataclass(value):
-        skipped = _INCIDENTAL if type(value).__module__.startswith("fagent.") else ()
+        skipped = _INCIDENTAL if is_built_in(type(value)) else ()
         compared = (f.name for f in fields(value) if f.compare and f.name not in skipped)
         return {f".{name}": getattr(value, name) for name in compared}
     if isinstance(value, Mapping):

@@ -126,7 +126,7 @@ def _message(message: Message) -> dict[str, Any]:
     if message.role == "tool":
         parts = [{"type": "tool_call_response", "id": message.call_id, "response": message.content}]
     for call in message.calls:
-        arguments = call.args if call.readable else call.arguments
+        arguments = call.args_or(call.arguments)
         parts.append(
             {"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments}
         )

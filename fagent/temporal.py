@@ -15,6 +15,7 @@ from fagent.core import errors
 from fagent.core.decisions import Ask, Decision, Halt
 from fagent.core.errors import Conflict, FagentError, JournalError, UsageError
 from fagent.core.extras import extra
+from fagent.core.state import RUNNING
 from fagent.core.text import clip
 from fagent.loop.agent import Agent
 from fagent.loop.batch import Once
@@ -32,7 +33,6 @@ with extra("temporal"):
     from temporalio.service import RPCError, RPCStatusCode
     from temporalio.worker import Worker
 
-_RUNNING = ("thinking", "acting")
 _STRETCH = 50  # decisions in one activity
 _STRETCHES = 50  # activities in one history
 _SECOND = timedelta(seconds=1)
@@ -66,7 +66,7 @@ class RunWorkflow:
                 heartbeat_timeout=5 * _SECOND,
                 retry_policy=RetryPolicy(maximum_interval=5 * _SECOND),
             )
-            if position.status not in _RUNNING and not self.woken:
+            if position.status not in RUNNING and not self.woken:
                 return position
         workflow.continue_as_new(id)
 
@@ -161,7 +161,7 @@ class Remote(Generic[T]):
                 if decision is None and not len(log.trace):
                     raise UsageError(f"The journal has no run {id!r}: give a prompt.")
                 if (
-                    log.trace.status in _RUNNING
+                    log.trace.status in RUNNING
                     and type(decision) is Ask
                     and not repeats(log.state, decision, True)
                 ):
@@ -206,7 +206,7 @@ class Remote(Generic[T]):
         while True:  # the worker learns of it at its next heartbeat
             with suppress(Conflict):
                 async with self.journal.aopen(id) as log:
-                    if log.trace.status in (*_RUNNING, "waiting"):
+                    if log.trace.status in (*RUNNING, "waiting"):
                         await log.astep(Halt("cancelled"))
                     return log.trace.typed(self.agent.output)
             await asyncio.sleep(0.1)

@@ -10,8 +10,9 @@ import click
 import fagent
 from fagent import Act, Approve, Ask, Configure, Delta, Deny, FagentError, Finish, Held, held
 from fagent.cli.agents import Choice, agent_options, configuration
-from fagent.cli.running import id_option, journal_option, new_id, opened, what_next
+from fagent.cli.running import id_option, journal_option, named, note_step, opened, what_next
 from fagent.cli.terminal import note, say
+from fagent.core.state import RUNNING
 
 Reader = Callable[[str], str]
 
@@ -24,8 +25,7 @@ Reader = Callable[[str], str]
 def chat(choice: Choice, save: str | None, journal: Any, id: str | None) -> None:
     """Talk to an agent. Ctrl-C cancels a turn, and Ctrl-D leaves."""
     journal, id = opened(journal, id)
-    if journal is not None and id is None:
-        note(f"The run's id is {(id := new_id())}.")
+    id = named(journal, id)
     talk = fagent.Chat(choice.made(configuration(journal, id)), journal=journal, id=id)
     read = _reader()
     with suppress(EOFError):
@@ -33,7 +33,7 @@ def chat(choice: Choice, save: str | None, journal: Any, id: str | None) -> None
             try:
                 waiting = held(talk.state) if talk.state["status"] == "waiting" else ()
                 prompt = _verdict(waiting[0], read) if waiting else read("> ").strip()
-                if prompt or talk.state["status"] in ("thinking", "acting"):
+                if prompt or talk.state["status"] in RUNNING:
                     _turn(talk, prompt or None)
             except KeyboardInterrupt:
                 note("\nCancelled.")
@@ -63,8 +63,6 @@ def _verdict(waiting: Held, read: Reader) -> Approve | Deny | None:
 
 
 def _turn(talk: "fagent.Chat[Any]", prompt: Any) -> None:
-    from fagent.render import step_text
-
     shown = ""
     with talk.stream(prompt) as events:
         for event in events:
@@ -78,9 +76,8 @@ def _turn(talk: "fagent.Chat[Any]", prompt: Any) -> None:
                 if event.text.strip() != shown.strip():
                     say(event.text)
             elif not isinstance(event, Ask | Configure):
-                trace = events.trace
                 quiet = Act(event.calls) if shown and isinstance(event, Act) else event
-                note(step_text(len(trace) - 1, trace.states[-2], quiet))
+                note_step(events.trace, quiet)
             shown = ""
     if talk.state["status"] == "halted":
         note(what_next(talk.trace, None))

@@ -33,6 +33,19 @@ def new_id() -> str:
     return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
+def named(journal: Any, id: str | None) -> str | None:
+    """A stored run needs an id, and its user needs to know it."""
+    if journal is not None and id is None:
+        note(f"The run's id is {(id := new_id())}.")
+    return id
+
+
+def note_step(trace: Trace[Any], decision: Any) -> None:
+    from fagent.render import step_text
+
+    note(step_text(len(trace) - 1, trace.states[-2], decision))
+
+
 @click.command()
 @click.argument("prompt", required=False)
 @agent_options
@@ -64,22 +77,18 @@ def run(
         if journal is not None and id is None:  # the tools see another world from another folder
             id = f"batch-{sha256(os.getcwdb()).hexdigest()[:8]}"
         return _run_many(choice.made(), read_prompts(prompts), concurrency, save, journal, id)
-    if journal is not None and id is None:
-        note(f"The run's id is {(id := new_id())}.")
+    id = named(journal, id)
     follow(choice.made(configuration(journal, id)), prompt, journal, id, save)
 
 
 def follow(agent: Agent[Any], prompt: Any, journal: Any, id: str | None, save: str | None) -> None:
     """Run with each step shown. However it ends, the run is not lost."""
-    from fagent.render import step_text
-
     events = fagent.stream(agent, prompt, journal=journal, id=id)
     try:
         with events:
             for event in events:
                 if not isinstance(event, Delta):
-                    trace = events.trace
-                    note(step_text(len(trace) - 1, trace.states[-2], event))
+                    note_step(events.trace, event)
     finally:
         trace = events.trace
         if trace.status == "done" and sys.exception() is None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from fagent.core.values import json_text, make, parse_json, require_text
+from fagent.core.values import json_text, make, parse_json, plain, require_text
 
 
 @dataclass(frozen=True, init=False)
@@ -37,13 +37,25 @@ class Call:
             raise ValueError("the arguments are not a JSON object")
         return parsed
 
+    def args_or(self, default: Any) -> Any:
+        """The parsed arguments, or `default` if they are not a JSON object."""
+        try:
+            return self.args
+        except ValueError:
+            return default
+
     @property
     def readable(self) -> bool:
         """Whether the arguments parse. A call that is not readable never runs."""
-        try:
-            return self.args is not None
-        except ValueError:
-            return False
+        return self.args_or(None) is not None
+
+
+def canonical(call: Call) -> Call:
+    """The call with no id and its keys sorted, so that calls which ask the same are equal."""
+    try:
+        return Call(call.name, plain(call.args))
+    except (ValueError, RecursionError):
+        return Call(call.name, call.arguments)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress, count
 from operator import is_not
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
 from zlib import crc32
 
 from pyrsistent import PMap, PVector, pmap, pset
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     State: TypeAlias = PMap[str, Any]
 else:
     State = PMap  # so that isinstance takes it
+Status: TypeAlias = Literal["idle", "thinking", "acting", "waiting", "done", "halted"]
+RUNNING = ("thinking", "acting")  # the statuses that have effects
 Ids: TypeAlias = tuple[int, tuple[str, ...]]
 
 EMPTY: "PVector[Any]" = python_pvector()  # type: ignore[no-untyped-call]

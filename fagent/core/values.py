@@ -27,6 +27,11 @@ def evolve(value: T, /, **changes: Any) -> T:
     return copy
 
 
+def is_built_in(kind: type) -> bool:
+    """Whether a type is fagent's own, and not a user's."""
+    return kind.__module__.startswith("fagent.")
+
+
 def require_text(owner: str, name: str, value: object) -> None:
     if not isinstance(value, str):
         raise TypeError(f"{owner}'s {name} must be text, not {type(value).__name__}.")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic
 
 from fagent.core.decisions import Ask, Halt
 from fagent.core.errors import FagentError, UsageError
+from fagent.core.state import RUNNING
 from fagent.loop.agent import Agent
 from fagent.loop.drive import Drive
 from fagent.loop.opening import as_decision
@@ -164,7 +165,7 @@ async def _case(
 
 
 def _failed(trace: Trace[Any], error: Exception) -> Outcome:
-    if trace.status in ("thinking", "acting"):
+    if trace.status in RUNNING:
         trace = trace.then(Halt(f"{type(error).__name__}: {error}"))
     return trace, error
 

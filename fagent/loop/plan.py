@@ -183,11 +183,13 @@ def _redirected(job: Job, speaker: Agent[Any]) -> Job:
         sibling = optional(own, "sibling")  # the same provider means the same address and key
         job.target = (sibling and sibling(think.model)) or _connected(think.model)
     if job.target is not own:
-        inherited, theirs = (optional(m, "settings") or {} for m in (own, job.target))
+        inherited, theirs = (
+            frozen(optional(model, "settings") or {}, "settings") for model in (own, job.target)
+        )
         chosen = {
             name: value
             for name, value in think.settings.items()
-            if name in speaker.settings or (name, value) not in frozen(inherited, "").items()
+            if name in speaker.settings or (name, value) not in inherited.items()
         }
         settings = frozen({**theirs, **chosen}, "settings")
         job.effect = think = evolve(think, model=name_of(job.target), settings=settings)
@@ -209,7 +211,7 @@ def _delegated(job: Job, entry: Entry, child: State | None, rules: Any) -> Job |
     if child is None:
         if len(scope.path) >= kind.max_depth:
             return close(f"Sub-agents may nest only {kind.max_depth} deep. Do it yourself.", True)
-        if not (call.readable and isinstance(call.args.get("task"), str)):
+        if not isinstance(call.args_or({}).get("task"), str):
             return close(f'Invalid arguments for {call.name}: give {{"task": "..."}}.', True)
     if child is None or child["setup"].agent != agent.config:
         return _addressed(scope, Child(call.id, agent.config))

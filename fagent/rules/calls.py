@@ -7,11 +7,11 @@ from typing import Any
 from fagent.core.decisions import Hold, Observe
 from fagent.core.effects import Invoke, Rule
 from fagent.core.errors import UsageError
-from fagent.core.messages import Call
+from fagent.core.messages import Call, canonical
 from fagent.core.state import State, slot_of
-from fagent.core.values import evolve, json_text, plain
+from fagent.core.values import evolve
 from fagent.rules.base import On
-from fagent.tools.table import table_of
+from fagent.tools.table import names_of
 
 
 def approval(
@@ -23,10 +23,10 @@ def approval(
     """
     if not tools and when is None:
         raise UsageError("approval needs tools to hold, or when=.")
-    names = [name for t in tools for name in ([t] if isinstance(t, str) else table_of([t]).tools)]
+    names = names_of(tools)
     if tools and not names:
         raise UsageError("approval takes tools, not a source of them. Name them, or use when=.")
-    return On(Invoke, partial(_approval, frozenset(names), when, reason), frozenset(names))
+    return On(Invoke, partial(_approval, names, when, reason), names)
 
 
 def _approval(names: frozenset[str], when: Any, reason: str, state: State, effect: Invoke) -> Any:
@@ -61,9 +61,7 @@ def _no_repeats(times: int, within: int, state: State, effect: Invoke) -> Any:
     return Observe(call.id, text, error=True)
 
 
-@lru_cache(maxsize=256)
-def _canonical(call: Call) -> str:
-    return json_text(plain(call.args)) if call.readable else call.arguments
+_canonical = lru_cache(maxsize=256)(canonical)
 
 
 def on_interrupted(decide: Callable[[Call], str | bool | None]) -> Rule:

@@ -16,7 +16,7 @@ from fagent.core.errors import FormatError
 from fagent.core.state import State
 from fagent.core.step import DECISIONS, is_decision, stored_name
 from fagent.core.text import clip
-from fagent.core.values import Json, evolve, frozen, json_text, plain
+from fagent.core.values import Json, evolve, frozen, is_built_in, json_text, plain
 
 VERSION = 1
 
@@ -42,7 +42,7 @@ def to_json(event: Decision | Delta) -> dict[str, Any]:
     kind: Any = type(event)
     if kind is Unknown:
         return {"type": event.name, **json.loads(event.json)}  # type: ignore[union-attr]
-    if _is_ours(kind):
+    if is_built_in(kind):
         return {"type": kind.__name__, **codec(kind).encode(event)}
     if stored_name(kind) not in DECISIONS or not is_decision(event):
         raise FormatError(f"{kind.__name__} cannot be stored: register it with @step.register.")
@@ -114,10 +114,6 @@ def to_bytes(data: Any, spaced: bool = True) -> bytes:
     return text.encode("utf-8", "backslashreplace")  # a lone surrogate becomes its JSON escape
 
 
-def _is_ours(kind: type) -> bool:
-    return kind.__module__.startswith("fagent.")
-
-
 def _wrong(value: Any, expected: str) -> NoReturn:
     raise ValueError(f"expected {expected}, found {clip(repr(value), 40)}")
 
@@ -156,7 +152,7 @@ def codec(hint: Any) -> Codec:
         from fagent.store import snapshots
 
         return Codec(snapshots.encode, snapshots.decode)
-    return _record(hint) if is_dataclass(hint) and _is_ours(hint) else _users(hint)  # type: ignore[arg-type]
+    return _record(hint) if is_dataclass(hint) and is_built_in(hint) else _users(hint)  # type: ignore[arg-type]
 
 
 def _union(cases: list[Codec]) -> Codec:

@@ -30,8 +30,8 @@ from fagent.core.effects import ListTools, Think
 from fagent.core.errors import InvalidDecision
 from fagent.core.messages import Call, Message
 from fagent.core.requests import sent
-from fagent.core.state import State, slot_of, within
-from fagent.core.values import evolve
+from fagent.core.state import RUNNING, State, slot_of, within
+from fagent.core.values import evolve, is_built_in
 from fagent.trace import Trace
 
 
@@ -89,24 +89,24 @@ def _exchange(outer: State, addressed: Decision) -> Exchange | None:
     path, decision = innermost(addressed)
     state = within(outer, path)
     untold = Untold(path, state["turn"], state["data"])
-    ours = type(decision).__module__.startswith("fagent.")
+    ours = is_built_in(type(decision))
     if ours and getattr(decision, "ruled", False):
         return None
     concluded = ours and getattr(decision, "altered", False)
     match decision:
         case Reply():
-            return Exchange(sent(state, decision), _bare(decision), concluded=concluded)
+            return Exchange(sent(state, decision), bare(decision), concluded=concluded)
         case Observe():
             slot = slot_of(state, decision.call_id)
             if slot is not None and slot.held is None:  # or else a person gave the result
-                return Exchange(decision.request or slot.call, _bare(decision), concluded=concluded)
+                return Exchange(decision.request or slot.call, bare(decision), concluded=concluded)
         case Listed():
             same = (known for known in state["setup"].listed if known.source == decision.source)
             listed = next(same, decision) if decision.tools is None else decision
             return Exchange(ListTools(decision.source), listed)
         case Compact():
             return Exchange(untold, Finish(decision.summary, usage=decision.usage), optional=True)
-        case _ if state["status"] in ("thinking", "acting") and _may_answer(decision, concluded):
+        case _ if state["status"] in RUNNING and _may_answer(decision, concluded):
             return Exchange(untold, decision, optional=True, concluded=True)
     return None
 
@@ -118,8 +118,10 @@ def _may_answer(decision: Decision, altered: bool) -> bool:
     return not isinstance(decision, Ask | Configure | Resume | Hold | Approve | Deny)
 
 
-def _bare(decision: Any) -> Decision:
-    return decision if decision.request is None else evolve(decision, request=None)
+def bare(decision: Decision) -> Decision:
+    """The decision without its note of what rules changed in the request."""
+    noted = isinstance(decision, Reply | Observe) and decision.request is not None
+    return evolve(decision, request=None) if noted else decision
 
 
 def trace_of(lane: Lane) -> Trace[str]:

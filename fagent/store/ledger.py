@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from fagent.core.decisions import Decision, Deny, Hold, Observe, innermost
 from fagent.core.errors import FormatError, JournalError, UsageError
+from fagent.core.state import Status
 from fagent.core.text import clip
 from fagent.store import lines
 from fagent.store.codec import to_json
@@ -17,7 +18,7 @@ from fagent.store.database import Database, Statement
 from fagent.store.files import extended, first_of, origin_of
 from fagent.trace import Trace
 
-_STATUSES = ("idle", "thinking", "acting", "waiting", "done", "halted")
+_STATUSES = get_args(Status)
 _APPEND = "INSERT INTO fagent_entries VALUES (?, ?, ?, ?, ?, ?, ?)"
 
 

@@ -38,6 +38,7 @@ class _Page:
         if isinstance(asked, Think):
             self.think, self.since = asked, []
         if isinstance(answer, Act | Finish):
+            # As `step` names them today, but spelled out: stored files depend on it.
             numbered = enumerate(getattr(answer, "calls", ()))
             calls = tuple(
                 c if c.id else evolve(c, id=f"call_{self.think.turn}_{n}") for n, c in numbered

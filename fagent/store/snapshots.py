@@ -1,20 +1,20 @@
 """A whole state as JSON, for a trace that began from one."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Any
 
 from pyrsistent import pmap, pset
 
 from fagent.core.errors import FormatError, UsageError
 from fagent.core.messages import Call, Message, Usage
-from fagent.core.state import INITIAL, Setup, Slot, State, indexed, update, with_unique_ids
+from fagent.core.state import INITIAL, Setup, Slot, State, Status, indexed, update, with_unique_ids
 from fagent.core.values import Json, frozen, make
 from fagent.store.codec import codec
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    status: Literal["idle", "thinking", "acting", "waiting", "done", "halted"]
+    status: Status
     answer: str | None
     reason: str | None
     steps: int

@@ -16,7 +16,7 @@ def calls(trace: Trace[Any], name: str | None = None) -> list[tuple[str, Any]]:
     [('weather', {'city': 'Oslo'})]
     """
     made = (call for decision in trace if isinstance(decision, Act) for call in decision.calls)
-    return [(c.name, c.args if c.readable else c.arguments) for c in made if name in (None, c.name)]
+    return [(c.name, c.args_or(c.arguments)) for c in made if name in (None, c.name)]
 
 
 def results(trace: Trace[Any], name: str | None = None) -> list[Observe]:

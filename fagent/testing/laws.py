@@ -23,10 +23,11 @@ from fagent.testing.replaying import replay
 from fagent.trace import T, Trace
 
 
-def _law(holds: object, what: str) -> None:
+def _law(holds: object, what: str, *compared: Any) -> None:
     __tracebackhide__ = True
     if not holds:
-        raise AssertionError(f"A law is broken: {what}")
+        how = f":\n{diff(*compared)}" if compared else ""
+        raise AssertionError(f"A law is broken: {what}{how}")
 
 
 def check_laws(trace: Trace[Any]) -> None:
@@ -35,7 +36,7 @@ def check_laws(trace: Trace[Any]) -> None:
     states, decisions = list(trace.states), trace.decisions
     for k in sorted({*range(0, len(states), len(states) // 8 + 1), len(decisions)}):
         again = fold(states[k], decisions[k:])
-        _law(again == trace.state, f"step is not pure; from state {k}:\n{diff(trace.state, again)}")
+        _law(again == trace.state, f"step is not pure; from state {k}", trace.state, again)
     for k, state in enumerate(states):
         own = {key: state[key] for key in state if key != "messages"}
         _law(not (part := next(_mutable(own.values()), None)), f"state {k} holds a mutable {part}")
@@ -63,7 +64,9 @@ def check_laws(trace: Trace[Any]) -> None:
             loaded = load(path_)
             _law(
                 loaded == part_of and loaded.state == part_of.state,
-                f"it does not load as saved:\n{diff(part_of, loaded)}",
+                "it does not load as saved",
+                part_of,
+                loaded,
             )
 
 
@@ -94,8 +97,8 @@ def check_agent(agent: Agent[T], *prompts: Any) -> Trace[T]:
         with ThreadPoolExecutor(1) as thread:  # this thread may have an event loop already
             work = arun(agent, prompt, after=twin)
             twin = thread.submit(copy_context().run, asyncio.run, work).result()
-        _law(twin.state == trace.state, f"sync and async differ:\n{diff(trace.state, twin.state)}")
+        _law(twin.state == trace.state, "sync and async differ", trace.state, twin.state)
     check_laws(trace)
     replayed = replay(trace, agent)
-    _law(replayed.state == trace.state, f"the replay differs:\n{diff(trace.state, replayed.state)}")
+    _law(replayed.state == trace.state, "the replay differs", trace.state, replayed.state)
     return trace

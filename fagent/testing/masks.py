@@ -13,7 +13,7 @@ from urllib.parse import quote
 from pyrsistent import PMap, PVector, pmap
 
 from fagent.core.errors import UsageError
-from fagent.core.values import evolve
+from fagent.core.values import evolve, is_built_in
 
 Secrets: TypeAlias = Mapping[str, str] | Iterable[str]
 Vary: TypeAlias = Iterable[str | re.Pattern[str] | Callable[[str], str]]
@@ -146,7 +146,7 @@ def _with_text(change: Callable[[str], str], value: Any) -> Any:
             for key, item in value.items()
         }
         return items if type(value) is dict else pmap(items)
-    if is_dataclass(value) and type(value).__module__.startswith("fagent."):
+    if is_dataclass(value) and is_built_in(type(value)):
         parts = {k: _with_text(change, v) for k, v in vars(value).items() if v and k != "role"}
         return evolve(value, **parts)
     return value

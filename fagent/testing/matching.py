@@ -6,7 +6,7 @@ from typing import Any
 
 from fagent.comparing import Change, brief, differences, message_changes
 from fagent.core.effects import Think
-from fagent.core.messages import Call, Message
+from fagent.core.messages import Call, Message, canonical
 from fagent.core.state import in_common
 from fagent.core.text import clip
 from fagent.core.values import evolve, json_text, plain
@@ -141,13 +141,6 @@ def _nested(lanes: Sequence[Lane]) -> Iterator[Lane]:
         for exchange in lane:
             if exchange.inner:
                 yield from _nested(exchange.inner)
-
-
-def canonical(call: Call) -> Call:
-    try:
-        return Call(call.name, json_text(plain(call.args)))
-    except (ValueError, RecursionError):
-        return Call(call.name, call.arguments)
 
 
 def _incidentals(think: Think) -> str:

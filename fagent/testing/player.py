@@ -22,7 +22,7 @@ from fagent.testing.failures import error_of, failure_of
 from fagent.testing.masks import Masks
 from fagent.testing.matching import Matcher, described
 from fagent.tools.results import to_text
-from fagent.tools.table import Missing, table_of
+from fagent.tools.table import Missing, names_of
 
 Live: TypeAlias = Literal["tools", "model"] | Collection[Any] | None
 
@@ -175,9 +175,8 @@ class Player:
             for text in filter(None, whole if deltas is None else deltas):
                 await emit(Delta(self.masks.revealed(text)))
         if isinstance(answer, Failure):
-            if answer.kinds[0].endswith(
-                ":CancelledError"
-            ):  # it was slow: let it be cancelled again
+            # It was slow: let it be cancelled again.
+            if answer.kinds[0].endswith(":CancelledError"):
                 import asyncio
 
                 await asyncio.sleep(60)
@@ -240,9 +239,7 @@ def _checked(live: Live) -> Any:
         return live
     if isinstance(live, str) or callable(live):
         raise UsageError(f'live= is "tools", "model" or a list of tools, not {live!r}.')
-    return frozenset(
-        n for t in live or () for n in ([t] if isinstance(t, str) else table_of([t]).tools)
-    )
+    return names_of(live or ())
 
 
 def _require_known(names: frozenset[str], known: set[str]) -> None:

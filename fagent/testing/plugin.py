@@ -132,8 +132,12 @@ def pytest_fixture_setup(fixturedef: Any, request: Any) -> Wrapper:
 
     def before_teardown() -> None:
         tape.player.optional = True
-        teardown.callback(lambda: (any(tape.player.lanes) or not tape.missing) and tape.keep())
+        teardown.callback(after_teardown)
         teardown.enter_context(_playing(tape))
+
+    def after_teardown() -> None:
+        if any(tape.player.lanes) or not tape.missing:
+            tape.keep()
 
     request.addfinalizer(teardown.close)  # finalizers run last first, with the fixture's between
     with _playing(tape):

@@ -26,7 +26,8 @@ from fagent.core.decisions import (
 )
 from fagent.core.effects import Invoke, ListTools, Think, branches
 from fagent.core.errors import FormatError, InvalidDecision, UsageError
-from fagent.core.state import State, held, slot_of, within
+from fagent.core.messages import canonical
+from fagent.core.state import RUNNING, State, held, slot_of, within
 from fagent.core.text import clip
 from fagent.core.values import evolve
 from fagent.loop import world
@@ -35,10 +36,9 @@ from fagent.loop.drive import route_of
 from fagent.loop.plan import Job, Scope, conclude, plan
 from fagent.loop.run import run
 from fagent.loop.waiting import BLOCKING, block
-from fagent.store.exchanges import lane_of
+from fagent.store.exchanges import bare, lane_of
 from fagent.testing.divergence import Divergence
 from fagent.testing.masks import Masks, Vary
-from fagent.testing.matching import canonical
 from fagent.testing.player import Live, Player
 from fagent.trace import T, Trace
 
@@ -113,7 +113,7 @@ def _lockstep(trace: Trace[Any], now: Trace[T], agent: Agent[T], player: Player)
             if type(recorded) is not Configure:
                 now = _matched(recorded, now, agent, player)
             index += 1
-        if trace.status not in ("thinking", "acting") and now.status != trace.status:
+        if trace.status not in RUNNING and now.status != trace.status:
             change = Change("changed", "status", _standing(trace), _standing(now))
             raise Divergence(index, "the run ends differently", [change])
     except BaseException as error:
@@ -145,8 +145,8 @@ def _matched(recorded: Decision, now: Trace[T], agent: Agent[T], player: Player)
         today = _done(today, inner)
     decided = innermost(today)[1]
     if today is None or not (_is_answer(inner) or path or type(decided) is type(inner)):
-        today = decided = recorded  # it was stepped by hand
-    elif decided is not inner and (changes := player.matcher.changes(_bare(inner), _bare(decided))):
+        today = recorded  # it was stepped by hand
+    elif decided is not inner and (changes := player.matcher.changes(bare(inner), bare(decided))):
         raise Divergence(0, "the rules decide otherwise", changes)
     try:
         return now.then(today)
@@ -193,12 +193,10 @@ def _by_a_person(state: State, path: tuple[str, ...], decision: Decision) -> boo
     if isinstance(decision, Observe):
         slot = slot_of(within(state, path), decision.call_id)
         return slot is None or slot.held is not None
-    if isinstance(decision, Hold | Halt):
-        return (
-            decision.interrupted
-            if isinstance(decision, Hold)
-            else not (decision.ruled or decision.altered)
-        )
+    if isinstance(decision, Hold):
+        return decision.interrupted
+    if isinstance(decision, Halt):
+        return not (decision.ruled or decision.altered)
     return isinstance(decision, Approve | Deny | Resume | Nudge) or (
         type(decision) is Ask and not path
     )
@@ -210,11 +208,6 @@ def _is_answer(decision: Decision) -> bool:
 
 def _is_users(job: Job) -> bool:
     return not isinstance(job.effect, Think | Invoke | ListTools)
-
-
-def _bare(decision: Decision) -> Decision:
-    """The matcher has compared the request already."""
-    return evolve(decision, request=None) if isinstance(decision, Reply | Observe) else decision
 
 
 # A live model: the recorded questions, and whatever comes of them.
@@ -254,7 +247,7 @@ def _is_data(decision: Decision) -> bool:
 
 def _settled(agent: Agent[T], now: Trace[T], verdicts: dict[Any, Any]) -> Trace[T]:
     """Run on, answering held calls as the person did who was asked the same."""
-    now = run(agent, after=now) if now.status in ("thinking", "acting") else now
+    now = run(agent, after=now) if now.status in RUNNING else now
     while known := [call for call, _ in held(now.state) if canonical(call) in verdicts]:
         now = run(agent, evolve(verdicts[canonical(known[0])], call_id=known[0].id), after=now)
     return now

@@ -56,14 +56,12 @@ class Tape:
         if self.missing and self.mode == "replay":
             raise Divergence(0, "the recording is missing", fix=self.player.fix)
 
-    def keep(self) -> bool:
+    def keep(self) -> None:
         """Write today's exchanges, if they should take the file's place."""
         player = self.player
-        due = self.mode == "record" or (self.mode == "heal" and (player.changed or self.missing))
-        if due:
+        if self.mode == "record" or (self.mode == "heal" and (player.changed or self.missing)):
             player.masks.refresh()
             recordings.write(self.path, player.lanes, player.masks.hidden)
-        return due
 
 
 @contextmanager

@@ -78,6 +78,11 @@ def table_of(given: Iterable[Any]) -> Table:
     )
 
 
+def names_of(tools: Iterable[Any]) -> frozenset[str]:
+    """The names of tools that are given by name, or as they would be to an agent."""
+    return frozenset(n for t in tools for n in ([t] if isinstance(t, str) else table_of([t]).tools))
+
+
 def _as_tool(item: Any) -> Tool[Any]:
     if isinstance(item, partial) and isinstance(item.func, Tool):  # it keeps the tool's options
         return evolve(item.func, kind=partial(item.func.kind, *item.args, **item.keywords))

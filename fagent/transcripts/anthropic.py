@@ -150,7 +150,7 @@ def _use(call: Call) -> Record:
             f"The arguments of the call {clip(call.id)!r} to {clip(call.name)} are not a JSON "
             "object, which Anthropic's format cannot hold. Use to_openai, which keeps their text."
         )
-    arguments = call.args if call.readable else {}
+    arguments = call.args_or({})
     return {"type": "tool_use", "id": call.id, "name": call.name, "input": arguments}
 
 

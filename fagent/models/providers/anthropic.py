@@ -21,7 +21,6 @@ from fagent.models.providers.requests import (
     Request,
     Target,
     add_turn,
-    arguments_of,
     body_of,
     declared,
     history,
@@ -135,7 +134,7 @@ def _say(text: str, fields: Record) -> Record:
 
 def _use(call: Call, fields: Record) -> Record:
     id, name = wire_id(call.id), wire_name(call.name)
-    return {"type": "tool_use", "id": id, "name": name, "input": arguments_of(call) or {}}
+    return {"type": "tool_use", "id": id, "name": name, "input": call.args_or({})}
 
 
 def _shown(message: Message) -> list[Record]:

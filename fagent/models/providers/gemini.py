@@ -18,7 +18,6 @@ from fagent.models.providers.requests import (
     Request,
     Target,
     add_turn,
-    arguments_of,
     body_of,
     declared,
     history,
@@ -79,7 +78,7 @@ def _turns(messages: list[Message], target: Target, early: bool) -> list[Record]
             name["id"] = fields.pop("id")
         if call is message.calls[0] and (own is None or insists):
             fields.setdefault(_SIGNATURE, _UNSIGNED)
-        return {"functionCall": {**name, "args": arguments_of(call) or {}}, **fields}
+        return {"functionCall": {**name, "args": call.args_or({})}, **fields}
 
     for message in messages:
         images = [_image(image) for image in message.images] if message.images else []

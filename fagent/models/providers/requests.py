@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from fagent.core.errors import UsageError
 from fagent.core.messages import Call, Message, ToolSpec
-from fagent.core.values import evolve, parse_json
+from fagent.core.values import evolve
 
 Record: TypeAlias = dict[str, Any]
 
@@ -136,17 +136,9 @@ def declared(spec: ToolSpec, schema_key: str) -> Record:
     return {"name": wire_name(spec.name), "description": spec.description, schema_key: schema}
 
 
-def arguments_of(call: Call) -> Record | None:
-    """None if the model's arguments are unreadable: sent back, they would fail every request."""
-    try:
-        parsed = parse_json(call.arguments)
-    except ValueError:
-        return None
-    return parsed if type(parsed) is dict else None
-
-
 def argument_text(call: Call) -> str:
-    return "{}" if arguments_of(call) is None else call.arguments
+    """Unreadable arguments, sent back, would fail every later request."""
+    return call.arguments if call.readable else "{}"
 
 
 def woven(
