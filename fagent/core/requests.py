@@ -5,7 +5,7 @@ from typing import Any
 
 from fagent.core.decisions import Decision, Rewrite
 from fagent.core.effects import Think, request
-from fagent.core.errors import UsageError
+from fagent.core.errors import FormatError, UsageError
 from fagent.core.messages import Message
 from fagent.core.state import State
 from fagent.core.values import evolve, frozen, make
@@ -72,8 +72,16 @@ def sent(state: State, decision: Decision) -> Think:
     """Exactly what the model was sent in `state` when it replied with `decision`."""
     base = request(state)
     changed: Rewrite | None = getattr(decision, "request", None)
-    if not isinstance(changed, Rewrite):
-        return base
+    try:
+        return _applied(changed, base, state) if isinstance(changed, Rewrite) else base
+    except LookupError:
+        raise FormatError(
+            "The reply's request names a message or a tool that this state does not have. Give "
+            "the state that the reply was made in; if it is that state, the trace is damaged."
+        ) from None
+
+
+def _applied(changed: Rewrite, base: Think, state: State) -> Think:
     names = ("system", "model", "settings", "output")
     changes = {name: value for name in names if (value := getattr(changed, name)) is not None}
     if changed.output == "":

@@ -129,8 +129,7 @@ class Log:
             for decision in seed.whole[len(self.trace) :]:
                 self.note(decision, self.trace.then(decision))
             if began and not self._stored.entries:  # a fork inherits the doubt
-                self.pending[-1].began += sorted(began)
-                self._began.update(began)
+                self._mark(*sorted(began))
                 self.flush()
 
     def note(self, decision: Decision, trace: Trace[Any]) -> None:
@@ -142,10 +141,13 @@ class Log:
     def intend(self, job: Job) -> None:
         """Note that a call is about to begin."""
         if address := job.unrepeatable:
-            if not self.pending:
-                self.pending.append(Entry(len(self.trace), self.trace.status))
-            self.pending[-1].began.append(address)
-            self._began.add(address)
+            self._mark(address)
+
+    def _mark(self, *addresses: str) -> None:
+        if not self.pending:
+            self.pending.append(Entry(len(self.trace), self.trace.status))
+        self.pending[-1].began += addresses
+        self._began.update(addresses)
 
     def flush(self) -> None:
         with self._mutex:

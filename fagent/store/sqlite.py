@@ -77,7 +77,7 @@ class SQLite(Database):
             names = {"something else"}
         tiny = self.path is not None and self.path.stat().st_size == 1  # SQLite calls it empty
         if "fagent_format" not in names and (names or tiny or self.read_only):
-            raise JournalError(f"{self.name} is not a fagent journal. Name a new file, or one.")
+            raise JournalError(f"{self.name} is not a fagent journal. Name one, or a new file.")
         return bool(names)
 
     def _make_tables(self, connection: sqlite3.Connection) -> None:

@@ -86,6 +86,8 @@ RULES = {
     ),
     "guard_input": r.guard_input(lambda text: "no" if text == "two" else None),
     "guard_answer": r.guard_answer(lambda text: "too short" if len(text) < 3 else None),
+    "on_interrupted": r.on_interrupted(lambda call: False),
+    "chain": r.chain(r.compact(messages=5, model=summariser), r.approval("refund"), r.window(9)),
     "own_effect": looks_up,
     "own_decision": counts,
     "own_then": signs,

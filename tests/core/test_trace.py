@@ -34,10 +34,12 @@ from fagent import (
     load,
     run,
     save,
+    sent,
     start,
     step,
     to_json,
 )
+from fagent.core.decisions import Rewrite
 from fagent.core.state import EMPTY, in_common
 from tests.kit import Counting, Note, act, add, agent_of, contents
 
@@ -197,7 +199,6 @@ def mutated(data, value):
 @settings(max_examples=400)
 @given(st.data())
 def test_a_mangled_file_gives_a_trace_or_our_error(tmp_path_factory, data):
-    from fagent import sent
     from fagent.rules import window
 
     whole = run(Agent(Counting(3), [add], rules=[window(3)]), "q")
@@ -255,3 +256,9 @@ def test_what_two_histories_have_in_common(size, a_more, b_more, changed):
         b = b.set(changed, "other")
     expected = len(list(takewhile(lambda pair: pair[0] is pair[1], zip(a, b, strict=False))))
     assert in_common(a, b) == in_common(b, a) == in_common(list(a), b) == expected
+
+
+@pytest.mark.parametrize("change", [{"messages": (range(10**18),)}, {"tools": ("absent",)}])
+def test_a_request_that_does_not_fit_its_state_is_named(change):
+    with pytest.raises(FormatError, match="does not have"):
+        sent(TRACE.states[2], Finish("a", request=Rewrite(**change)))

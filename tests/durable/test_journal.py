@@ -326,3 +326,9 @@ def test_a_trace_is_never_saved_over_a_journal(tmp_path):
         trace = run(AGENT, "q", journal=journal, id="a")
     with pytest.raises(FormatError, match="database"):
         save(trace, tmp_path / "runs.db")
+
+
+def test_a_loaded_state_keeps_its_doubt_under_a_new_id(journal):
+    agent, keys = interrupted(journal)
+    trace = run(agent, after=journal.load("a").state, journal=journal, id="b")
+    assert trace.status == "waiting" and len(keys) == 1
