@@ -8,10 +8,11 @@
 
 from typing import TYPE_CHECKING
 
-from fagent.lazy import later
+from fagent.lazy import lazy_imports
 
 if TYPE_CHECKING:
-    from fagent.comparing import Diff, diff
+    from fagent.batch import Batch, arun_many, run_many
+    from fagent.chat import Chat
     from fagent.core.decisions import (
         Act,
         Approve,
@@ -35,7 +36,6 @@ if TYPE_CHECKING:
     )
     from fagent.core.effects import (
         Consult,
-        Delta,
         Effect,
         Invoke,
         ListTools,
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     )
     from fagent.core.errors import (
         Conflict,
+        ContextFull,
         FagentError,
         FormatError,
         InvalidDecision,
@@ -56,21 +57,38 @@ if TYPE_CHECKING:
         Unfinished,
         UsageError,
     )
-    from fagent.core.messages import Call, Image, Message, Opaque, ToolSpec, Usage
+    from fagent.core.events import (
+        ArgumentsDelta,
+        ChildDelta,
+        Delta,
+        PartialAnswer,
+        Progress,
+        ReasoningDelta,
+    )
+    from fagent.core.messages import (
+        Call,
+        Citation,
+        File,
+        HostedCall,
+        Image,
+        Message,
+        Opaque,
+        ToolSpec,
+        Usage,
+    )
     from fagent.core.requests import sent
     from fagent.core.state import Held, State, held, spent
     from fagent.core.step import fold, scan, start, step
-    from fagent.evaluation import compare
+    from fagent.driving import Pattern, Run, adrive, drive
+    from fagent.experiments.comparing import compare
+    from fagent.journal.journal import Journal
+    from fagent.journal.memory_tools import memory
     from fagent.loop.agent import Agent
-    from fagent.loop.batch import Batch, arun_many, run_many
-    from fagent.loop.chat import Chat
-    from fagent.loop.journal import Journal
-    from fagent.loop.memory import memory
     from fagent.loop.perform import aperform, perform
     from fagent.loop.run import advance, arun, astream, begin, run, stream
-    from fagent.loop.runs import Pattern, Run, adrive, drive
     from fagent.loop.world import ask_model
     from fagent.render import show
+    from fagent.render.diff import Diff, diff
     from fagent.store.codec import from_json, to_json
     from fagent.store.files import load, save
     from fagent.testing.divergence import Divergence
@@ -78,28 +96,29 @@ if TYPE_CHECKING:
     from fagent.tools.kinds import Context, Result, tool
     from fagent.trace import Trace
 else:  # so that the pytest plugin costs other projects' tests nothing
-    __getattr__ = later(
+    __getattr__ = lazy_imports(
         __name__,
         {
             "core.decisions": "Act Approve Ask Child Compact Configure Decision Deny Finish Halt "
             "Handoff Hold Listed Nudge Observe Offer Reject Resume SetData",
-            "core.effects": "Consult Delta Effect Invoke ListTools Rule Then Think effects",
-            "core.errors": "Conflict FagentError FormatError InvalidDecision JournalError "
-            "MissingExtra ModelError ToolError Unfinished UsageError",
-            "core.messages": "Call Image Message Opaque ToolSpec Usage",
+            "core.effects": "Consult Effect Invoke ListTools Rule Then Think effects",
+            "core.errors": "Conflict ContextFull FagentError FormatError InvalidDecision "
+            "JournalError MissingExtra ModelError ToolError Unfinished UsageError",
+            "core.events": "ArgumentsDelta ChildDelta Delta PartialAnswer Progress ReasoningDelta",
+            "core.messages": "Call Citation File HostedCall Image Message Opaque ToolSpec Usage",
             "core.requests": "sent",
             "core.state": "Held State held spent",
             "core.step": "fold scan start step",
-            "comparing": "Diff diff",
-            "evaluation": "compare",
+            "render.diff": "Diff diff",
+            "experiments.comparing": "compare",
             "loop.agent": "Agent",
-            "loop.batch": "Batch arun_many run_many",
-            "loop.chat": "Chat",
-            "loop.journal": "Journal",
-            "loop.memory": "memory",
+            "batch": "Batch arun_many run_many",
+            "chat": "Chat",
+            "journal.journal": "Journal",
+            "journal.memory_tools": "memory",
             "loop.perform": "aperform perform",
             "loop.run": "advance arun astream begin run stream",
-            "loop.runs": "Pattern Run adrive drive",
+            "driving": "Pattern Run adrive drive",
             "loop.world": "ask_model",
             "render": "show",
             "store.codec": "from_json to_json",
@@ -116,14 +135,100 @@ else:  # so that the pytest plugin costs other projects' tests nothing
 
 
 __all__ = [
-    "Act", "Agent", "Approve", "Ask", "Batch", "Call", "Chat", "Child", "Compact", "Configure",
-    "Conflict", "Consult", "Context", "Decision", "Delta", "Deny", "Diff", "Divergence", "Effect",
-    "FagentError", "Finish", "FormatError", "Halt", "Handoff", "Held", "Hold", "Image",
-    "InvalidDecision", "Invoke", "Journal", "JournalError", "ListTools", "Listed", "Message",
-    "MissingExtra", "ModelError", "Nudge", "Observe", "Offer", "Opaque", "Pattern", "Reject",
-    "Result", "Resume", "Rule", "Run", "SetData", "State", "Then", "Think", "ToolError", "ToolSpec",
-    "Trace", "Unfinished", "Usage", "UsageError", "adrive", "advance", "aperform", "arun",
-    "arun_many", "ask_model", "astream", "begin", "compare", "diff", "drive", "effects", "fold",
-    "from_json", "held", "load", "memory", "perform", "replay", "run", "run_many", "save", "scan",
-    "sent", "show", "spent", "start", "step", "stream", "to_json", "tool",
-]  # fmt: skip
+    "Act",
+    "Agent",
+    "Approve",
+    "ArgumentsDelta",
+    "Ask",
+    "Batch",
+    "Call",
+    "Chat",
+    "Child",
+    "ChildDelta",
+    "Citation",
+    "Compact",
+    "Configure",
+    "Conflict",
+    "Consult",
+    "Context",
+    "ContextFull",
+    "Decision",
+    "Delta",
+    "Deny",
+    "Diff",
+    "Divergence",
+    "Effect",
+    "FagentError",
+    "File",
+    "Finish",
+    "FormatError",
+    "Halt",
+    "Handoff",
+    "Held",
+    "Hold",
+    "HostedCall",
+    "Image",
+    "InvalidDecision",
+    "Invoke",
+    "Journal",
+    "JournalError",
+    "ListTools",
+    "Listed",
+    "Message",
+    "MissingExtra",
+    "ModelError",
+    "Nudge",
+    "Observe",
+    "Offer",
+    "Opaque",
+    "PartialAnswer",
+    "Pattern",
+    "Progress",
+    "ReasoningDelta",
+    "Reject",
+    "Result",
+    "Resume",
+    "Rule",
+    "Run",
+    "SetData",
+    "State",
+    "Then",
+    "Think",
+    "ToolError",
+    "ToolSpec",
+    "Trace",
+    "Unfinished",
+    "Usage",
+    "UsageError",
+    "adrive",
+    "advance",
+    "aperform",
+    "arun",
+    "arun_many",
+    "ask_model",
+    "astream",
+    "begin",
+    "compare",
+    "diff",
+    "drive",
+    "effects",
+    "fold",
+    "from_json",
+    "held",
+    "load",
+    "memory",
+    "perform",
+    "replay",
+    "run",
+    "run_many",
+    "save",
+    "scan",
+    "sent",
+    "show",
+    "spent",
+    "start",
+    "step",
+    "stream",
+    "to_json",
+    "tool",
+]

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 
-def later(package: str, names: Mapping[str, str]) -> Callable[[str], Any]:
+def lazy_imports(package: str, names: Mapping[str, str]) -> Callable[[str], Any]:
     """A package's `__getattr__`, given the names in each of its modules, between spaces."""
     homes = {name: module for module, listed in names.items() for name in listed.split()}
 
@@ -21,3 +21,11 @@ def later(package: str, names: Mapping[str, str]) -> Callable[[str], Any]:
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     return attribute
+
+
+def view(name: str, value: object) -> Any:
+    """Draw a value with the function `name` of `fagent.render`.
+
+    A notebook asks a state or a trace to draw itself. This keeps drawing out of the kernel.
+    """
+    return getattr(import_module("fagent.render"), name)(value)

@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from fagent.core.decisions import Act, Decision, Finish, Observe, Reply
-from fagent.core.effects import Delta, Invoke, Think
+from fagent.core.effects import Invoke, Think
+from fagent.core.events import Delta
 from fagent.core.extras import extra
 from fagent.core.messages import Message
 from fagent.core.values import json_text

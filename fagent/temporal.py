@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic
 
+from fagent.batch import Once
 from fagent.core import errors
 from fagent.core.decisions import Ask, Decision, Halt
 from fagent.core.errors import Conflict, FagentError, JournalError, UsageError
 from fagent.core.extras import extra
 from fagent.core.state import RUNNING
 from fagent.core.text import clip
+from fagent.journal.journal import Journal
 from fagent.loop.agent import Agent
-from fagent.loop.batch import Once
-from fagent.loop.journal import Journal
 from fagent.loop.opening import answered, as_decision, repeats
 from fagent.loop.waiting import ASYNC
 from fagent.trace import T, Trace

@@ -4,13 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Generic, Self, overload
 
+from pyrsistent import PMap, pmap
+
 from fagent.core.decisions import ON_CALL, Child, Decision
 from fagent.core.errors import FormatError, Unfinished, UsageError
 from fagent.core.messages import Usage
 from fagent.core.state import INITIAL, State, held
 from fagent.core.step import fold, scan, step
 from fagent.core.text import clip
-from fagent.core.values import evolve
+from fagent.core.values import evolve, frozen
+from fagent.lazy import view
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -33,7 +36,7 @@ class Trace(Generic[T]):
     ('4', ['idle', 'thinking', 'done'])
     """
 
-    __slots__ = ("_decisions", "_first", "_output", "_past", "_start", "_state", "_tail")
+    __slots__ = ("_decisions", "_first", "_meta", "_output", "_past", "_start", "_state", "_tail")
     _past: tuple[tuple[State, tuple[Decision, ...]], ...]  # snapshots, each with what followed it
     _first: State  # the latest snapshot
     _tail: tuple[Decision, ...]
@@ -47,6 +50,7 @@ class Trace(Generic[T]):
     ) -> None:
         self._past, self._first, self._tail, self._start = (), state, (), 0
         self._state, self._output = state, output
+        self._meta: PMap[str, Any] = pmap()
         for decision in decisions:
             self._grow(decision)
 
@@ -55,6 +59,7 @@ class Trace(Generic[T]):
         new = object.__new__(type(self))
         new._past, new._first, new._tail = self._past, self._first, self._tail
         new._start, new._state, new._output = self._start, self._state, self._output
+        new._meta = self._meta
         return new
 
     def _grow(self, decision: Decision) -> Self:
@@ -77,6 +82,17 @@ class Trace(Generic[T]):
         new = self._copy()
         new._output = None if output is str else output
         return new
+
+    def with_meta(self, /, **values: Any) -> Self:
+        """The same trace, with these JSON values added to its `meta`."""
+        new = self._copy()
+        new._meta = self._meta.update(frozen(values, "meta"))
+        return new
+
+    @property
+    def meta(self) -> PMap[str, Any]:
+        """Frozen JSON about the run, such as a task's id or a reward. It is outside equality."""
+        return self._meta
 
     def child(self, call_id: str) -> "Trace[str]":
         """The trace of the sub-agent that worked on a call."""
@@ -154,9 +170,7 @@ class Trace(Generic[T]):
 
     def rows(self) -> list[dict[str, Any]]:
         """A flat dict for each decision, ready for `pandas.DataFrame` or `polars.DataFrame`."""
-        from fagent.render import rows
-
-        return rows(self)
+        return list(view("rows", self))
 
     def _stretch(self, position: int) -> tuple[State, tuple[Decision, ...]]:
         """The snapshot at or before a position, and the decisions up to the next one."""
@@ -210,7 +224,7 @@ class Trace(Generic[T]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         whole = self.whole
-        return _rebuilt, (whole.decisions, whole.states[0], self.output, self._start)
+        return _rebuilt, (whole.decisions, whole.states[0], self.output, self._start, self._meta)
 
     def __repr__(self) -> str:
         answer = f": {clip(self.state['answer'], 60)!r}" if self.status == "done" else ""
@@ -218,14 +232,14 @@ class Trace(Generic[T]):
         return f"<Trace of {len(self):,} decisions{tokens}, {clip(self._standing(), 120)}{answer}>"
 
     def _repr_html_(self) -> str:
-        from fagent.render import trace_html
-
-        return trace_html(self)
+        return str(view("trace_html", self))
 
 
-def _rebuilt(decisions: Sequence[Decision], first: State, output: Any, start: int) -> Trace[Any]:
+def _rebuilt(
+    decisions: Sequence[Decision], first: State, output: Any, start: int, meta: Any
+) -> Trace[Any]:
     trace: Trace[Any] = Trace(decisions, first, output)
-    return trace[start:]
+    return trace[start:].with_meta(**meta)
 
 
 class States(Sequence[State]):

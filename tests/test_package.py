@@ -16,11 +16,11 @@ MODULES = sorted(PACKAGE.rglob("*.py"))
 FLOORS = [
     "lazy",
     "core",
-    "tools models render rules",
-    "trace",
-    "store transcripts notebook comparing evaluation",
-    "loop",
-    "testing patterns temporal otel",
+    "tools models rules",
+    "store trace",
+    "loop render",
+    "chat batch driving journal notebook transcripts",
+    "experiments testing patterns temporal otel ag_ui",
     "cli __main__ __init__",
 ]
 FLOOR = {name: number for number, names in enumerate(FLOORS) for name in names.split()}

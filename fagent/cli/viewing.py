@@ -24,7 +24,9 @@ def traces_in(
     source: str | None, journal: str | None, number: int | None, strict: bool = False
 ) -> list[Trace[Any]]:
     """The runs in a trace file, a recording or a transcript, or the run with that id."""
-    from fagent.store import exchanges, lines, recordings
+    from fagent.store import lines
+    from fagent.testing.recordings import exchanges
+    from fagent.testing.recordings import files as recordings
 
     if source is None:
         raise click.UsageError("Name a file, or a run and its --journal.")

@@ -9,7 +9,18 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 
 from pyrsistent import pmap
 
-from fagent.core.messages import NO_USAGE, Call, Image, Message, Opaque, ToolSpec, Usage
+from fagent.core.messages import (
+    NO_USAGE,
+    Call,
+    Citation,
+    File,
+    HostedCall,
+    Image,
+    Message,
+    Opaque,
+    ToolSpec,
+    Usage,
+)
 from fagent.core.values import Json, frozen, json_text, require_text
 
 Decision: TypeAlias = Annotated[Any, "decision"]  # an instance of any type registered with `step`
@@ -68,11 +79,13 @@ class Ask(_Brief):
     content: str
     images: Sequence[Image] = ()
     key: str | None = None
+    files: Sequence[File] = ()
 
     def __post_init__(self) -> None:
         require_text("Ask", "content", self.content)
         require_text("Ask", "key", "" if self.key is None else self.key)
         self.__dict__["images"] = _tuple_of(Image, self.images)
+        self.__dict__["files"] = _tuple_of(File, self.files)
 
 
 @dataclass(frozen=True, repr=False)
@@ -95,6 +108,9 @@ class Reply(_Brief):
     usage: Usage = NO_USAGE
     opaque: Opaque | None = None
     request: Rewrite | None = None
+    reasoning: str = _remark("")  # the model's reasoning, as readable text
+    hosted: tuple[HostedCall, ...] = _remark(())  # what the provider's own tools did
+    citations: tuple[Citation, ...] = _remark(())
     raw: str = _remark("")  # the reply as written, where a protocol parsed it
     model: str = _remark("")  # who answered, by the provider's account
     seconds: float = _remark(0.0)
@@ -143,6 +159,7 @@ class Observe(_Brief):
     error: bool = False
     _: KW_ONLY
     images: Sequence[Image] = ()
+    files: Sequence[File] = ()
     decisions: Sequence[Decision] = ()
     request: Call | None = None  # the call as run, where a rule rewrote it
     seconds: float = _remark(0.0)
@@ -152,6 +169,7 @@ class Observe(_Brief):
     def __post_init__(self) -> None:
         require_text("Observe", "content", self.content)
         self.__dict__.update(images=_tuple_of(Image, self.images), decisions=tuple(self.decisions))
+        self.__dict__["files"] = _tuple_of(File, self.files)
 
 
 @dataclass(frozen=True, repr=False)

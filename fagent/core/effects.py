@@ -58,13 +58,6 @@ class Then:
     function: Callable[[Any], Decision]
 
 
-@dataclass(frozen=True)
-class Delta:
-    """A piece of the model's text, as it arrives. It is an event of a stream, not a decision."""
-
-    text: str
-
-
 def request(state: State, setup: Setup | None = None) -> Think:
     """What the model would be asked in this state, before any rule."""
     setup = setup or state["setup"]
@@ -96,7 +89,7 @@ def branches(state: State, deep: bool = True) -> Sequence[Effect]:
         setup = state["setup"]
         return [ListTools(setup.stale[0]) if setup.stale else request(state, setup)]
     found = []
-    for slot in state["open"] if status == "acting" else ():
+    for slot in state["open_calls"] if status == "acting" else ():
         if slot.runnable:
             inside = branches(slot.child) if deep and slot.child is not None else ()
             for inner in inside or (None,):

@@ -26,7 +26,19 @@ class FormatError(FagentError, ValueError):
 
 
 class ModelError(FagentError):
-    """A model could not be reached, or refused the request."""
+    """A model could not be reached, or refused the request.
+
+    `status` is the HTTP status, if there was one. `retryable` says whether a later try may succeed.
+    """
+
+    def __init__(self, *args: object, status: int | None = None, retryable: bool = False) -> None:
+        super().__init__(*args)
+        self.status = status
+        self.retryable = retryable
+
+
+class ContextFull(ModelError):
+    """The request is longer than the model's context."""
 
 
 class ToolError(FagentError):

@@ -87,6 +87,61 @@ class Image:
 
 
 @dataclass(frozen=True)
+class File:
+    """A document, such as a PDF: base64 `data`, or a `url` for the provider to fetch.
+
+    >>> File.from_bytes(b"%PDF-1.7", "application/pdf", name="report.pdf")
+    File(media_type='application/pdf', name='report.pdf', url='')
+    """
+
+    data: str = field(default="", repr=False)
+    media_type: str = ""
+    name: str = ""
+    url: str = ""
+
+    def __post_init__(self) -> None:
+        require_text("File", "data (see File.from_bytes)", self.data)
+
+    @classmethod
+    def from_bytes(cls, content: bytes, media_type: str, name: str = "") -> Self:
+        """A document from its bytes."""
+        from base64 import b64encode
+
+        return cls(b64encode(content).decode(), media_type, name)
+
+    @classmethod
+    def from_url(cls, url: str, media_type: str = "application/pdf", name: str = "") -> Self:
+        """A document from a web address or a base64 `data:` URL."""
+        image = Image.from_url(url)
+        return cls(image.data, image.media_type or media_type, name, image.url)
+
+    def as_url(self) -> str:
+        """The web address, or else a `data:` URL."""
+        return self.url or f"data:{self.media_type};base64,{self.data}"
+
+
+@dataclass(frozen=True)
+class HostedCall:
+    """What a provider did with a tool of its own, such as a web search, while it replied."""
+
+    name: str
+    arguments: str = "{}"  # JSON text
+    result: str = ""
+    error: bool = False
+
+
+@dataclass(frozen=True)
+class Citation:
+    """A source for the part `text[start:end]` of a reply. `quote` is the source's own words."""
+
+    url: str = ""
+    title: str = ""
+    quote: str = ""
+    start: int | None = None
+    end: int | None = None
+
+
+@dataclass(frozen=True)
 class Opaque:
     """Reasoning and signatures, as JSON text that goes back only to the provider that made it."""
 
@@ -107,31 +162,42 @@ class Message:
     images: tuple[Image, ...] = ()
     opaque: Opaque | None = None
     note: bool = False
+    files: tuple[File, ...] = ()
     # Its index in the state, so that a rewritten request can be stored as ranges with no search.
     at: int = field(default=-1, compare=False, repr=False, metadata={"stored": False})
 
     def __repr__(self) -> str:
-        shown = ("calls", "call_id", "error", "images", "note")
+        shown = ("calls", "call_id", "error", "images", "files", "note")
         extras = "".join(f", {name}={v!r}" for name in shown if (v := getattr(self, name)))
         return f"Message({self.role!r}, {self.content!r}{extras})"
 
 
 @dataclass(frozen=True, init=False)
 class ToolSpec:
-    """A tool as the model sees it. `parameters` is a JSON Schema, as text."""
+    """A tool as the model sees it. `parameters` is a JSON Schema, as text.
+
+    `strict` asks the provider to hold the arguments to the schema. A `hosted` tool is one that the
+    provider runs itself, and its `parameters` are its options.
+    """
 
     name: str
     description: str
     parameters: str
+    strict: bool = False
+    hosted: bool = False
 
     def __init__(
         self,
         name: str,
         description: str = "",
         parameters: Mapping[str, Any] | str = '{"type": "object", "properties": {}}',
+        *,
+        strict: bool = False,
+        hosted: bool = False,
     ) -> None:
         text = parameters if isinstance(parameters, str) else json_text(parameters)
         self.__dict__.update(name=name, description=description, parameters=text)
+        self.__dict__.update(strict=strict, hosted=hosted)
 
     @property
     def schema(self) -> dict[str, Any]:

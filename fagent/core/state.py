@@ -1,7 +1,7 @@
 """The state: a persistent map, and the few values that live in it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress, count
 from operator import is_not
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
@@ -29,12 +29,12 @@ EMPTY: "PVector[Any]" = python_pvector()  # type: ignore[no-untyped-call]
 
 
 @dataclass(frozen=True)
-class Slot:
+class OpenCall:
     """A call of the latest reply, until every call of that reply has its result."""
 
     call: Call
     result: Message | None = None
-    riders: tuple[Decision, ...] = ()  # decisions that came with the result
+    tool_decisions: tuple[Decision, ...] = field(default=(), metadata={"stored_as": "riders"})
     held: str | None = None
     interrupted: bool = False
     approved: bool = False
@@ -83,14 +83,14 @@ INITIAL: State = pmap(
         "reason": None,  # why the run halted, or why its answer came early
         "steps": 0,  # model calls since the question
         "turn": 0,  # model replies in all
-        "rejected": (0, 0),  # the range of turns in the latest row of unusable replies
+        "reject_streak": (0, 0),  # the range of turns in the latest row of unusable replies
         "usage": NO_USAGE,
         "data": pmap(),
-        "question": 0,  # the index of the current question
-        "open": (),  # a Slot for each call of the latest reply
+        "question_index": 0,  # the index of the current question
+        "open_calls": (),  # a OpenCall for each call of the latest reply
         "ids": (0, ("/",) * _ID_BUCKETS),  # the number of calls, and their ids: see below
-        "keys": pset(),  # of the questions asked
-        "aside": (0, 0),  # model calls and tool calls made by sub-agents and summaries
+        "asked_keys": pset(),  # of the questions asked
+        "side_calls": (0, 0),  # model calls and tool calls made by sub-agents and summaries
         "edits": pmap(),  # messages that rules last showed altered, by index
         "unknown": None,  # the name of a stored decision that could not be applied
         "setup": Setup(Configure(), Configure()),
@@ -112,15 +112,15 @@ def held(state: State) -> tuple[Held, ...]:
 
 
 def _held(state: State, prefix: str) -> Iterator[Held]:
-    for slot in state["open"]:
+    for slot in state["open_calls"]:
         if slot.held is not None:
             yield Held(evolve(slot.call, id=prefix + slot.call.id), slot.held)
         elif slot.child is not None and slot.child["status"] != "halted":
             yield from _held(slot.child, f"{prefix}{slot.call.id}/")
 
 
-def slot_of(state: State, call_id: str) -> Slot | None:
-    for slot in state["open"]:
+def open_call(state: State, call_id: str) -> OpenCall | None:
+    for slot in state["open_calls"]:
         if slot.call.id == call_id:
             return slot  # type: ignore[no-any-return]
     return None
@@ -129,14 +129,14 @@ def slot_of(state: State, call_id: str) -> Slot | None:
 def within(state: State, path: Sequence[str]) -> State:
     """The state of the sub-agent that a path of call ids leads to."""
     for call_id in path:
-        slot = slot_of(state, call_id)
+        slot = open_call(state, call_id)
         state = INITIAL if slot is None or slot.child is None else slot.child
     return state
 
 
 def spent(state: State) -> tuple[int, int]:
     """How many model calls and tool calls the run has made, those of its sub-agents included."""
-    model_calls, tool_calls = state["aside"]
+    model_calls, tool_calls = state["side_calls"]
     return state["turn"] + model_calls, state["ids"][0] + tool_calls
 
 

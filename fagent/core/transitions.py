@@ -24,7 +24,16 @@ from fagent.core.decisions import (
     Listed, Nudge, Observe, Offer, Reject, Reply, Resume, SetData, Unknown, innermost,
 )  # fmt: skip
 from fagent.core.messages import NO_USAGE, Message
-from fagent.core.state import INITIAL, Slot, State, held, indexed, spent, update, with_unique_ids
+from fagent.core.state import (
+    INITIAL,
+    OpenCall,
+    State,
+    held,
+    indexed,
+    spent,
+    update,
+    with_unique_ids,
+)
 from fagent.core.step import define, refuse, step
 from fagent.core.text import clip
 from fagent.core.values import evolve, make
@@ -49,14 +58,14 @@ def _ask(state: State, ask: Ask) -> State:
         calls = ", ".join(f"{clip(call.name)} ({clip(call.id)})" for call, _ in held(state))
         refuse(state, ask, f"Approve or Deny the held calls first: {calls}")
     if ask.key is not None:
-        if ask.key in state["keys"]:
+        if ask.key in state["asked_keys"]:
             refuse(state, ask, "a question with this key has been asked already")
-        state = state.set("keys", state["keys"].add(ask.key))
-    if state["open"]:
-        state = _close(state.set("status", "halted"), tuple(map(_abandoned, state["open"])))
+        state = state.set("asked_keys", state["asked_keys"].add(ask.key))
+    if state["open_calls"]:
+        state = _close(state.set("status", "halted"), tuple(map(_abandoned, state["open_calls"])))
     messages = state["messages"]
-    asked = _say(messages, "user", ask.content, images=ask.images)
-    return _new_turn(state, messages=asked, question=len(messages))
+    asked = _say(messages, "user", ask.content, images=ask.images, files=ask.files)
+    return _new_turn(state, messages=asked, question_index=len(messages))
 
 
 @_on(Nudge)
@@ -67,11 +76,17 @@ def _nudge(state: State, nudge: Nudge) -> State:
 
 
 def _new_turn(state: State, **changes: Any) -> State:
-    fresh = {"status": "thinking", "answer": None, "reason": None, "steps": 0, "rejected": (0, 0)}
+    fresh = {
+        "status": "thinking",
+        "answer": None,
+        "reason": None,
+        "steps": 0,
+        "reject_streak": (0, 0),
+    }
     return update(state, **fresh, setup=setups.to_relist(state["setup"]), **changes)
 
 
-def _abandoned(slot: Slot) -> Slot:
+def _abandoned(slot: OpenCall) -> OpenCall:
     text = "Interrupted: this call has no result, and may or may not have taken effect."
     return slot if slot.result is not None else _answered(slot, text, True)
 
@@ -97,8 +112,8 @@ def _act(state: State, act: Act) -> State:
     sent = None if act.request is None else act.request.tools
     allowed = None if sent is None else tuple(t if isinstance(t, str) else t.name for t in sent)
     messages = _say(state["messages"], "assistant", act.text, calls=calls, opaque=act.opaque)
-    slots = tuple([make(Slot, call=call, allowed=allowed) for call in calls])
-    return _replied(state, act, turn, messages=messages, open=slots, ids=ids, status="acting")
+    slots = tuple([make(OpenCall, call=call, allowed=allowed) for call in calls])
+    return _replied(state, act, turn, messages=messages, open_calls=slots, ids=ids, status="acting")
 
 
 @_on(Finish)
@@ -110,13 +125,13 @@ def _finish(state: State, finish: Finish) -> State:
 
 @_on(Reject)
 def _reject(state: State, reject: Reject) -> State:
-    messages, turn, (since, until) = state["messages"], state["turn"], state["rejected"]
+    messages, turn, (since, until) = state["messages"], state["turn"], state["reject_streak"]
     since = since if until == turn else turn
     retries = turn + 1 - since
     if reject.text.strip():  # providers refuse an empty turn
         messages = _say(messages, "assistant", reject.text, opaque=reject.opaque)
     messages = _say(messages, "user", reject.reason, note=True, error=True)
-    state = _replied(state, reject, turn, messages=messages, rejected=(since, turn + 1))
+    state = _replied(state, reject, turn, messages=messages, reject_streak=(since, turn + 1))
     most = state["setup"].speaker.max_retries
     if most is not None and retries > most:
         why = f"{retries} unusable replies in a row; the last: {clip(reject.reason, 200)}"
@@ -127,16 +142,18 @@ def _reject(state: State, reject: Reject) -> State:
 # Calls
 
 
-def _on_call(kind: type[D]) -> Callable[[Callable[[State, Slot, D], Slot]], None]:
+def _on_call(kind: type[D]) -> Callable[[Callable[[State, OpenCall, D], OpenCall]], None]:
     """Define a decision by what it does to the slot of its call."""
     return lambda change: define(kind, partial(_to_call, change))
 
 
-def _to_call(change: Callable[[State, Slot, Any], Slot], state: State, decision: Any) -> State:
+def _to_call(
+    change: Callable[[State, OpenCall, Any], OpenCall], state: State, decision: Any
+) -> State:
     outer, slash, inner = decision.call_id.partition("/")
     if slash:
         return step(state, Child(outer, evolve(decision, call_id=inner)))
-    slots = state["open"]
+    slots = state["open_calls"]
     for at, slot in enumerate(slots):
         if slot.call.id == outer and slot.result is None:
             changed = change(state, slot, decision)
@@ -148,24 +165,29 @@ def _to_call(change: Callable[[State, Slot, Any], Slot], state: State, decision:
 
 
 @_on_call(Observe)
-def _observe(state: State, slot: Slot, observe: Observe) -> Slot:
+def _observe(state: State, slot: OpenCall, observe: Observe) -> OpenCall:
     if observe.decisions:  # refuse a bad one now, and not when some other call closes
-        _ride(update(state, status="thinking", open=()), observe.decisions)
+        _ride(update(state, status="thinking", open_calls=()), observe.decisions)
     content = observe.content
     if slot.edited:
         content = f"[A person changed the arguments to {slot.call.arguments}]\n{content}"
-    return _answered(slot, content, observe.error, observe.images, observe.decisions)
+    closed = _answered(slot, content, observe.error, observe.images, observe.decisions)
+    return (
+        evolve(closed, result=evolve(closed.result, files=observe.files))
+        if observe.files
+        else closed
+    )
 
 
 @_on_call(Hold)
-def _hold(state: State, slot: Slot, hold: Hold) -> Slot:
+def _hold(state: State, slot: OpenCall, hold: Hold) -> OpenCall:
     if slot.held is not None:
         refuse(state, hold, "that call is held already")
     return evolve(slot, held=hold.reason, interrupted=hold.interrupted, approved=False)
 
 
 @_on_call(Approve)
-def _approve(state: State, slot: Slot, approve: Approve) -> Slot:
+def _approve(state: State, slot: OpenCall, approve: Approve) -> OpenCall:
     _require_held(state, slot, approve)
     if approve.arguments is not None:
         slot = evolve(slot, call=evolve(slot.call, arguments=approve.arguments), edited=True)
@@ -175,7 +197,7 @@ def _approve(state: State, slot: Slot, approve: Approve) -> Slot:
 
 
 @_on_call(Deny)
-def _deny(state: State, slot: Slot, deny: Deny) -> Slot:
+def _deny(state: State, slot: OpenCall, deny: Deny) -> OpenCall:
     _require_held(state, slot, deny)
     outcome = "Interrupted with an unknown outcome, and not run again" if slot.interrupted else ""
     text = outcome or "Denied, so it did not run"
@@ -183,56 +205,60 @@ def _deny(state: State, slot: Slot, deny: Deny) -> Slot:
 
 
 @_on_call(Child)
-def _child(state: State, slot: Slot, child: Child) -> Slot:
+def _child(state: State, slot: OpenCall, child: Child) -> OpenCall:
     if slot.held is not None:
         refuse(state, child, "that call is held")
     return evolve(slot, child=step(INITIAL if slot.child is None else slot.child, child.decision))
 
 
-def _require_held(state: State, slot: Slot, decision: Decision) -> None:
+def _require_held(state: State, slot: OpenCall, decision: Decision) -> None:
     if slot.held is None:
         refuse(state, decision, "that call is not held; held(state) lists those that are")
 
 
-def _answered(slot: Slot, content: str, error: bool, images: Any = (), riders: Any = ()) -> Slot:
+def _answered(
+    slot: OpenCall, content: str, error: bool, images: Any = (), riders: Any = ()
+) -> OpenCall:
     call = slot.call
     result = make(
         Message, role="tool", content=content, call_id=call.id, name=call.name, error=error,
         images=images,
     )  # fmt: skip
-    return make(Slot, call=call, result=result, riders=riders)
+    return make(OpenCall, call=call, result=result, tool_decisions=riders)
 
 
-def _charged(state: State, before: Slot, after: Slot, child: Child) -> State:
+def _charged(state: State, before: OpenCall, after: OpenCall, child: Child) -> State:
     """The parent's state, counting what its sub-agent has just spent."""
     was, now = spent(before.child or INITIAL), spent(after.child or INITIAL)
-    aside = tuple(own + new - old for own, new, old in zip(state["aside"], now, was, strict=True))
+    aside = tuple(
+        own + new - old for own, new, old in zip(state["side_calls"], now, was, strict=True)
+    )
     usage = getattr(innermost(child)[1], "usage", NO_USAGE)
     if after.child is not None and after.child["unknown"]:
         state = state.set("unknown", after.child["unknown"])
-    return update(state, aside=aside, usage=state["usage"] + usage)
+    return update(state, side_calls=aside, usage=state["usage"] + usage)
 
 
-def _settled(state: State, slots: tuple[Slot, ...]) -> State:
+def _settled(state: State, slots: tuple[OpenCall, ...]) -> State:
     for slot in reversed(slots):
         if slot.result is None:
             status = "halted" if state["status"] == "halted" else _status_of(slots)
-            return update(state, open=slots, status=status)
+            return update(state, open_calls=slots, status=status)
     return _close(state, slots)
 
 
-def _status_of(slots: tuple[Slot, ...]) -> str:
+def _status_of(slots: tuple[OpenCall, ...]) -> str:
     return "acting" if any(slot.runnable for slot in reversed(slots)) else "waiting"
 
 
-def _close(state: State, slots: tuple[Slot, ...]) -> State:
+def _close(state: State, slots: tuple[OpenCall, ...]) -> State:
     messages = state["messages"]
     riders: tuple[Decision, ...] = ()
     for slot in slots:
         messages = messages.append(evolve(slot.result, at=len(messages)))
-        riders += slot.riders
+        riders += slot.tool_decisions
     status = "halted" if state["status"] == "halted" else "thinking"
-    closed = update(state, messages=messages, open=(), status=status)
+    closed = update(state, messages=messages, open_calls=(), status=status)
     return _within_steps(_ride(closed, riders) if riders else closed)
 
 
@@ -265,12 +291,14 @@ def _halt(state: State, halt: Halt) -> State:
     if state["status"] not in ("thinking", "acting", "waiting"):
         refuse(state, halt, "there is no turn to halt")
     if halt.withdraw:
-        messages, first = state["messages"], state["question"] + 1 - halt.withdraw
-        gone = range(first, state["question"])
-        if not 0 <= first <= state["question"] or any(messages[at].role != "user" for at in gone):
+        messages, first = state["messages"], state["question_index"] + 1 - halt.withdraw
+        gone = range(first, state["question_index"])
+        if not 0 <= first <= state["question_index"] or any(
+            messages[at].role != "user" for at in gone
+        ):
             refuse(state, halt, "only unanswered questions can go with the current one")
         kept = indexed(islice(messages, first))
-        state = update(state, messages=kept, question=first, open=(), edits=pmap())
+        state = update(state, messages=kept, question_index=first, open_calls=(), edits=pmap())
     return update(state, status="halted", reason=halt.reason, usage=state["usage"] + halt.usage)
 
 
@@ -278,9 +306,9 @@ def why_stuck(state: State) -> str | None:
     """Why a `Resume` would be refused, or None."""
     if state["status"] != "halted":
         return "only a halted run resumes"
-    if state["question"] >= len(state["messages"]):
+    if state["question_index"] >= len(state["messages"]):
         return "its question was withdrawn; Ask another"
-    if not state["open"] and (why := _out_of_steps(state)):
+    if not state["open_calls"] and (why := _out_of_steps(state)):
         return f"it {why}; run it on with agent.replace(max_steps=...)"
     return None
 
@@ -289,8 +317,8 @@ def why_stuck(state: State) -> str | None:
 def _resume(state: State, resume: Resume) -> State:
     if why := why_stuck(state):
         refuse(state, resume, why)
-    status = _status_of(state["open"]) if state["open"] else "thinking"
-    return update(state, status=status, reason=None, rejected=(0, 0))
+    status = _status_of(state["open_calls"]) if state["open_calls"] else "thinking"
+    return update(state, status=status, reason=None, reject_streak=(0, 0))
 
 
 # Configuration and data
@@ -325,8 +353,8 @@ def _set_data(state: State, decision: SetData) -> State:
 
 @_on(Compact)
 def _compact(state: State, compact: Compact) -> State:
-    messages, upto, question = state["messages"], compact.upto, state["question"]
-    if state["open"] or not 0 < upto <= len(messages):
+    messages, upto, question = state["messages"], compact.upto, state["question_index"]
+    if state["open_calls"] or not 0 < upto <= len(messages):
         refuse(state, compact, f"it needs 0 < upto <= {len(messages)} and no open calls")
     if upto < len(messages) and messages[upto].role == "tool":
         refuse(state, compact, "it would part a call from its result")
@@ -335,10 +363,10 @@ def _compact(state: State, compact: Compact) -> State:
     return update(
         state,
         messages=indexed([*head, *islice(messages, upto, None)]),
-        question=max(question - upto, 0) + 1,
+        question_index=max(question - upto, 0) + 1,
         edits=pmap(),
         usage=state["usage"] + compact.usage,
-        aside=(state["aside"][0] + 1, state["aside"][1]),
+        side_calls=(state["side_calls"][0] + 1, state["side_calls"][1]),
     )
 
 

@@ -19,8 +19,8 @@ from fagent.loop.world import Emit, execute
 from fagent.trace import Trace
 
 if TYPE_CHECKING:
-    from fagent.loop.journal import Journal
-    from fagent.loop.log import Log
+    from fagent.journal.journal import Journal
+    from fagent.journal.log import Log
 
 _PROGRESS = (Reply, Observe, Hold, Ask, Configure)
 _MOST_IDLE = 1000  # other decisions in a row, which no max_steps would ever stop

@@ -5,7 +5,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from fagent.core.decisions import Observe, innermost
-from fagent.core.state import State, slot_of, within
+from fagent.core.state import State, open_call, within
 from fagent.core.text import clip
 from fagent.trace import Trace
 
@@ -31,7 +31,7 @@ def log_step(before: State, trace: Trace[Any]) -> None:
     what = type(decision).__name__
     if isinstance(decision, Observe):
         *route, call_id = *path, *decision.call_id.split("/")
-        slot = slot_of(within(before, route), call_id)
+        slot = open_call(within(before, route), call_id)
         what += f" {slot and slot.call.name}" + " failed" * decision.error
     seconds = getattr(decision, "seconds", 0.0)
     where = f" in {'/'.join(path)}" if path else ""

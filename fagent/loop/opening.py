@@ -35,7 +35,7 @@ def as_decision(prompt: str | Decision | None) -> Decision | None:
 
 def answered(trace: Trace[Any], prompt: Decision | None) -> Trace[Any] | None:
     """For a key from an earlier turn, the trace as that turn ended."""
-    if type(prompt) is not Ask or prompt.key not in trace.state["keys"]:
+    if type(prompt) is not Ask or prompt.key not in trace.state["asked_keys"]:
         return None
     whole = trace.whole
     end = len(whole)
@@ -67,8 +67,12 @@ def repeats(state: State, prompt: Decision, resumes: bool) -> bool:
     if type(prompt) is not Ask:
         return False
     if prompt.key is not None:
-        return prompt.key in state["keys"]
-    if not resumes or state["status"] == "done" or state["question"] >= len(state["messages"]):
+        return prompt.key in state["asked_keys"]
+    if (
+        not resumes
+        or state["status"] == "done"
+        or state["question_index"] >= len(state["messages"])
+    ):
         return False
-    asked = state["messages"][state["question"]]
+    asked = state["messages"][state["question_index"]]
     return bool((asked.content, asked.images) == (prompt.content, prompt.images))

@@ -32,7 +32,7 @@ from fagent.core.effects import (
 )
 from fagent.core.errors import FormatError, InvalidDecision, UsageError
 from fagent.core.requests import rewrite
-from fagent.core.state import State, slot_of
+from fagent.core.state import State, open_call
 from fagent.core.step import is_decision, step
 from fagent.core.text import clip
 from fagent.core.values import evolve, frozen, make
@@ -102,7 +102,7 @@ def plan(effect: Effect, state: State, agent: Agent[Any], scope: Scope) -> Job |
     if not speaker.parallel and scope.lane is None:
         scope = evolve(scope, lane=scope.path)
     if type(effect) is Invoke:
-        slot = slot_of(state, effect.call.id)
+        slot = open_call(state, effect.call.id)
         effect = _as_it_stands(effect, slot, scope)
         rules = (*scope.rules, *rules) if scope.rules else rules
     thens: tuple[Any, ...] = ()
@@ -279,7 +279,7 @@ def _usable(job: Job, reply: Reply) -> Decision:
 def _with_sound_riders(job: Job, result: Observe) -> Observe:
     """The tool has run, so its result is kept even if its decisions make no sense."""
     try:
-        if slot_of(job.state, result.call_id):
+        if open_call(job.state, result.call_id):
             step(job.state, result)
         for rider in result.decisions if job.agent.output is not None else ():
             if isinstance(rider, Finish):

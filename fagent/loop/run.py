@@ -14,7 +14,7 @@ from fagent.loop.waiting import ASYNC, BLOCKING, block
 from fagent.trace import T, Trace
 
 if TYPE_CHECKING:
-    from fagent.loop.journal import Journal
+    from fagent.journal.journal import Journal
 
 
 def run(

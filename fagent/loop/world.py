@@ -9,8 +9,9 @@ from time import perf_counter
 from typing import Any, TypeAlias
 
 from fagent.core.decisions import Decision, Listed, Observe, Reply
-from fagent.core.effects import Delta, Invoke, ListTools, Think
+from fagent.core.effects import Invoke, ListTools, Think
 from fagent.core.errors import ModelError, ToolError, UsageError
+from fagent.core.events import ArgumentsDelta, Delta, ReasoningDelta
 from fagent.core.step import is_decision
 from fagent.core.text import clip, printable
 from fagent.core.values import evolve, make
@@ -84,6 +85,8 @@ def _decided(value: Any, source: Callable[..., Any]) -> Decision:
 
 # Models
 
+_PIECES = (str, Delta, ReasoningDelta, ArgumentsDelta)
+
 
 async def _think(job: Job, waiter: Waiter, emit: Emit | None) -> Decision:
     began = perf_counter()
@@ -115,9 +118,9 @@ async def _streamed(pieces: Any, waiter: Waiter, emit: Emit | None) -> Any:
     blocks = not hasattr(pieces, "__anext__")
     following = partial(next if blocks else anext, pieces, None)
     try:
-        while isinstance(piece := await waiter.call(following, blocks), str | Delta):
+        while isinstance(piece := await waiter.call(following, blocks), _PIECES):
             delta = Delta(piece) if isinstance(piece, str) else piece
-            if emit and delta.text:
+            if emit and type(delta) is Delta and delta.text:
                 await emit(delta)
         return piece
     finally:

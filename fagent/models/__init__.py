@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from fagent.lazy import later
+from fagent.lazy import lazy_imports
 from fagent.models.base import Model, name_of, scripted
 from fagent.models.connect import connect
 
 if TYPE_CHECKING:
     from fagent.models.text import text_protocol
 else:
-    __getattr__ = later(__name__, {"text": "text_protocol"})
+    __getattr__ = lazy_imports(__name__, {"text": "text_protocol"})
 
 __all__ = ["Model", "connect", "name_of", "scripted", "text_protocol"]

@@ -131,7 +131,10 @@ def _applied(moment: Moment) -> list[d.Decision] | None:
 
     Then the state need not be searched for changes, which would cost more as it grows.
     """
-    found = [moment.decision, *(rider for slot in moment.before["open"] for rider in slot.riders)]
+    found = [
+        moment.decision,
+        *(rider for slot in moment.before["open_calls"] for rider in slot.tool_decisions),
+    ]
     if type(moment.decision) is d.Observe:
         found += moment.decision.decisions
     return found if all(type(decision) in _PLAIN for decision in found) else None

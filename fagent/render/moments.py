@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fagent.core import decisions as d
 from fagent.core.messages import NO_USAGE, Call, Image, Message, Usage
-from fagent.core.state import INITIAL, Slot, State, held, slot_of, within
+from fagent.core.state import INITIAL, OpenCall, State, held, open_call, within
 from fagent.core.step import step, stored_name
 
 if TYPE_CHECKING:
@@ -59,11 +59,11 @@ def moment(at: int, before: State, decision: d.Decision, after: State) -> Moment
     if isinstance(inner, d.ON_CALL):
         *outer, call_id = inner.call_id.split("/")
         path = (*path, *outer)
-        slot = slot_of(within(before, path), call_id)
+        slot = open_call(within(before, path), call_id)
     call = None if slot is None else slot.call
     before, after = within(before, path), within(after, path)
     if isinstance(inner, d.Act):
-        calls = tuple([slot.call for slot in after["open"]])
+        calls = tuple([slot.call for slot in after["open_calls"]])
     stops = after["status"] == "halted" != before["status"] and not isinstance(inner, d.Halt)
     usage, seconds = getattr(inner, "usage", None), getattr(inner, "seconds", None)
     return Moment(
@@ -113,7 +113,7 @@ def words(decision: d.Decision, call: Call | None = None) -> tuple[str, str, str
     return stored_name(type(decision)), repr(decision), "aside"
 
 
-def _notes(decision: d.Decision, slot: Slot | None) -> Iterator[str]:
+def _notes(decision: d.Decision, slot: OpenCall | None) -> Iterator[str]:
     if isinstance(decision, d.Reply | d.Observe):
         if decision.ruled and (slot is None or slot.child is None):
             yield "answered by a rule"
@@ -169,7 +169,7 @@ def awaited(state: State) -> str:
         return f"nothing, as it halted: {state['reason']}"
     if status in ("idle", "done"):
         return "a question"
-    due = [f"the result of {slot.call.name}" for slot in state["open"] if slot.runnable]
+    due = [f"the result of {slot.call.name}" for slot in state["open_calls"] if slot.runnable]
     due += [f"Approve or Deny of {call.name} ({call.id}: {why})" for call, why in held(state)]
     return "; ".join(due[:8]) + (f"; and {len(due) - 8:,} more" if len(due) > 8 else "")
 
@@ -189,7 +189,7 @@ def facts(state: State) -> Iterator[tuple[str, str]]:
         yield f"data[{key!r}]", preview(state["data"][key])
     for key in sorted(set(state) - set(INITIAL), key=str):
         yield str(key), preview(state[key])
-    for slot in state["open"]:  # these results join the messages when the last of them is in
+    for slot in state["open_calls"]:  # these results join the messages when the last of them is in
         if slot.result is not None:
             yield f"result of {slot.call.name}", slot.result.content
         elif slot.child is not None:

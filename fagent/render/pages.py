@@ -37,7 +37,7 @@ from fagent.render.moments import (
 from fagent.render.text import headline
 
 if TYPE_CHECKING:
-    from fagent.comparing import Change
+    from fagent.render.diff import Change
     from fagent.trace import Trace
 
 MAX_BYTES = 400_000

@@ -8,7 +8,7 @@ from fagent.core.decisions import Hold, Observe
 from fagent.core.effects import Invoke, Rule
 from fagent.core.errors import UsageError
 from fagent.core.messages import Call, canonical
-from fagent.core.state import State, slot_of
+from fagent.core.state import State, open_call
 from fagent.core.values import evolve
 from fagent.rules.base import On
 from fagent.tools.table import names_of
@@ -30,7 +30,7 @@ def approval(
 
 
 def _approval(names: frozenset[str], when: Any, reason: str, state: State, effect: Invoke) -> Any:
-    call, slot = effect.call, slot_of(state, effect.call.id)
+    call, slot = effect.call, open_call(state, effect.call.id)
     passed = slot is not None and (slot.approved or slot.child is not None)
     if passed or (names and call.name not in names):
         return effect
@@ -49,7 +49,7 @@ def no_repeats(times: int = 1, *, within: int = 50) -> Rule:
 
 def _no_repeats(times: int, within: int, state: State, effect: Invoke) -> Any:
     call, messages = effect.call, state["messages"]
-    recent = range(max(state["question"], len(messages) - within), len(messages))
+    recent = range(max(state["question_index"], len(messages) - within), len(messages))
     same, made = _canonical(call), 0
     for other in (other for at in recent for other in messages[at].calls):
         if other.id == call.id:

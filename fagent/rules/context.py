@@ -77,7 +77,7 @@ def _window(room: _Room, state: State, think: Think) -> Think:
 
 def _question(state: State, messages: Sequence[Message]) -> int:
     """The current question's place among messages that an earlier rule may have changed."""
-    at: int = state["question"]
+    at: int = state["question_index"]
     if at < len(messages) and messages[at].at == at:
         return at
     asked = (i for i, m in reversed(list(enumerate(messages))) if m.role == "user" and not m.note)
@@ -103,7 +103,7 @@ def compact(
 
 
 def _compact(full: _Room, half: _Room, model: Any, prompt: str, state: State, think: Think) -> Any:
-    history, question = state["messages"], state["question"]
+    history, question = state["messages"], state["question_index"]
     if not history or full.cut(history, question) == 0:
         return think
     upto, whole = half.cut(history, question), len(think.messages) == len(history)

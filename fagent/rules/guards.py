@@ -19,7 +19,7 @@ def guard_input(check: Check) -> Rule:
 
 
 def _guard_input(check: Check, state: State, think: Think) -> Any:
-    messages, question = state["messages"], state["question"]
+    messages, question = state["messages"], state["question_index"]
     if question >= len(messages) or (state["steps"] and not state["setup"].via):
         return think
     first = question  # a turn may have stopped before its question was checked

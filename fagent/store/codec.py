@@ -11,8 +11,8 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, NoReturn, Union, get_args, get_origin, get_type_hints
 
 from fagent.core.decisions import Child, Decision, Unknown
-from fagent.core.effects import Delta
 from fagent.core.errors import FormatError
+from fagent.core.events import Delta
 from fagent.core.state import State
 from fagent.core.step import DECISIONS, is_decision, stored_name
 from fagent.core.text import clip
@@ -185,16 +185,17 @@ def _record(kind: Any) -> Codec:
     stored = [field for field in fields(kind) if field.metadata.get("stored", True)]
     stored.sort(key=lambda field: field.kw_only is True)
     parts = {f.name: codec(f.metadata.get("as", hints[f.name])) for f in stored}
-    writers = [(f.name, f.default, parts[f.name].encode) for f in stored]
-    readers = {name: part.decode for name, part in parts.items()}
-    required = {f.name for f in stored if f.default is MISSING}
+    keys = {f.name: f.metadata.get("stored_as", f.name) for f in stored}
+    writers = [(f.name, keys[f.name], f.default, parts[f.name].encode) for f in stored]
+    readers = {keys[name]: (name, part.decode) for name, part in parts.items()}
+    required = {keys[f.name] for f in stored if f.default is MISSING}
 
     def encode(value: Any) -> dict[str, Any]:
         given, data = value.__dict__, {}
-        for name, default, write in writers:
+        for name, key, default, write in writers:
             item = given.get(name, default)
             if item is not default and (default is MISSING or item != default):
-                data[name] = round(item, 6) if name == "seconds" else write(item)
+                data[key] = round(item, 6) if name == "seconds" else write(item)
         return data
 
     def decode(data: Any) -> Any:
@@ -204,8 +205,9 @@ def _record(kind: Any) -> Codec:
             odd = sorted(required - data.keys()) or sorted(data.keys() - readers.keys())
             raise ValueError(f"{kind.__name__} has missing or unknown fields: {odd}")
         value = object.__new__(kind)
-        for name, item in data.items():
-            value.__dict__[name] = readers[name](item)
+        for key, item in data.items():
+            name, read = readers[key]
+            value.__dict__[name] = read(item)
         return value
 
     return Codec(encode, decode, (dict,), (kind,))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, overload
 from fagent.core.errors import InvalidDecision, UsageError
 from fagent.core.state import INITIAL, State
 from fagent.core.text import clip
+from fagent.core.values import plain
 from fagent.store import lines
 from fagent.store.codec import codec, from_json, leniently, to_json, unknown
 from fagent.store.lines import PathLike
@@ -23,6 +24,8 @@ def save(trace: Trace[Any], path: PathLike) -> None:
     header = lines.header("trace", lines=len(whole), **origin_of(whole))
     if len(whole) > len(trace):
         header["start"] = len(whole) - len(trace)
+    if trace.meta:
+        header["meta"] = plain(trace.meta)
     lines.write(path, chain([header], map(to_json, whole)))
 
 
@@ -48,7 +51,7 @@ def load(path: PathLike, output: Any = None, *, strict: bool = True) -> Trace[An
     start = header.get("start", 0)
     if type(start) is not int or not 0 <= start <= len(trace):
         raise lines.damaged(path, number, "its start is not a position in the trace")
-    return trace[start:].typed(output)
+    return trace[start:].typed(output).with_meta(**header.get("meta", {}))
 
 
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)

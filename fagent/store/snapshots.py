@@ -1,13 +1,22 @@
 """A whole state as JSON, for a trace that began from one."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from pyrsistent import pmap, pset
 
 from fagent.core.errors import FormatError, UsageError
 from fagent.core.messages import Call, Message, Usage
-from fagent.core.state import INITIAL, Setup, Slot, State, Status, indexed, update, with_unique_ids
+from fagent.core.state import (
+    INITIAL,
+    OpenCall,
+    Setup,
+    State,
+    Status,
+    indexed,
+    update,
+    with_unique_ids,
+)
 from fagent.core.values import Json, frozen, make
 from fagent.store.codec import codec
 
@@ -19,22 +28,22 @@ class Snapshot:
     reason: str | None
     steps: int
     turn: int
-    rejected: tuple[int, int]
-    question: int
+    reject_streak: tuple[int, int] = field(metadata={"stored_as": "rejected"})
+    question_index: int = field(metadata={"stored_as": "question"})
     usage: Usage
-    aside: tuple[int, int]
+    side_calls: tuple[int, int] = field(metadata={"stored_as": "aside"})
     unknown: str | None
     setup: Setup
     messages: tuple[Message, ...]
-    open: tuple[Slot, ...]
+    open_calls: tuple[OpenCall, ...] = field(metadata={"stored_as": "open"})
     edits: tuple[tuple[int, Message], ...]
     ids: tuple[str, ...]
-    keys: tuple[str, ...]
+    asked_keys: tuple[str, ...] = field(metadata={"stored_as": "keys"})
     data: Json
     extra: Json  # keys that a user's own decisions added
 
 
-_OURS = frozenset(field.name for field in fields(Snapshot)) - {"extra"}
+_OURS = frozenset(part.name for part in fields(Snapshot)) - {"extra"}
 
 
 def encode(state: State) -> Any:
@@ -46,7 +55,7 @@ def encode(state: State) -> Any:
     changed = {
         "data": data,
         "extra": extra,
-        "keys": tuple(sorted(state["keys"])),
+        "asked_keys": tuple(sorted(state["asked_keys"])),
         "edits": tuple(sorted(state["edits"].items())),
         "ids": tuple(id for bucket in state["ids"][1] for id in bucket.split("/") if id),
     }
@@ -59,7 +68,7 @@ def decode(data: Any) -> State:
     changed = {
         "data": pmap(snapshot.data),
         "messages": indexed(snapshot.messages),
-        "keys": pset(snapshot.keys),
+        "asked_keys": pset(snapshot.asked_keys),
         "edits": pmap(dict(snapshot.edits)),
         "ids": ids,
     }

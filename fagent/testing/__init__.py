@@ -2,23 +2,23 @@
 
 from typing import TYPE_CHECKING
 
-from fagent.lazy import later
+from fagent.lazy import lazy_imports
 
 if TYPE_CHECKING:
     from fagent.testing.asserts import calls, first_step, results
     from fagent.testing.divergence import Divergence
     from fagent.testing.laws import check_agent, check_laws
+    from fagent.testing.recordings.tapes import recording
     from fagent.testing.replaying import replay
-    from fagent.testing.tapes import recording
 else:
-    __getattr__ = later(
+    __getattr__ = lazy_imports(
         __name__,
         {
             "asserts": "calls first_step results",
             "divergence": "Divergence",
             "laws": "check_agent check_laws",
             "replaying": "replay",
-            "tapes": "recording",
+            "recordings.tapes": "recording",
         },
     )
 

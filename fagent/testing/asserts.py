@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fagent.core.decisions import Act, Observe
-from fagent.core.state import State, slot_of
+from fagent.core.state import State, open_call
 from fagent.trace import Trace
 
 
@@ -23,9 +23,9 @@ def results(trace: Trace[Any], name: str | None = None) -> list[Observe]:
     """What the tools returned, in the order of their calls."""
     found = []
     for state, decision in zip(trace.states, trace, strict=False):
-        slot = slot_of(state, decision.call_id) if isinstance(decision, Observe) else None
+        slot = open_call(state, decision.call_id) if isinstance(decision, Observe) else None
         if slot is not None and name in (None, slot.call.name):
-            found.append((state["turn"], state["open"].index(slot), decision))
+            found.append((state["turn"], state["open_calls"].index(slot), decision))
     return [decision for *_, decision in sorted(found, key=lambda item: item[:2])]
 
 

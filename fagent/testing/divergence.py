@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fagent.comparing import Change
 from fagent.core.errors import FagentError
 from fagent.core.messages import Call
+from fagent.render.diff import Change
 
 _SHOWN = 6
 

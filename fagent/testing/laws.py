@@ -10,7 +10,6 @@ from typing import Any
 
 from pyrsistent import PMap, PSet, PVector
 
-from fagent.comparing import diff
 from fagent.core.decisions import Observe, Reply, innermost
 from fagent.core.errors import UsageError
 from fagent.core.requests import require_pairs, sent
@@ -18,6 +17,7 @@ from fagent.core.state import within
 from fagent.core.step import fold
 from fagent.loop.agent import Agent
 from fagent.loop.run import arun, run
+from fagent.render.diff import diff
 from fagent.store.files import load, save
 from fagent.testing.replaying import replay
 from fagent.trace import T, Trace
@@ -53,7 +53,7 @@ def check_laws(trace: Trace[Any]) -> None:
         if (
             len(pair) == 2
             and all(type(d) is Observe for d in pair)
-            and pair[1].call_id in [s.call.id for s in state["open"]]
+            and pair[1].call_id in [s.call.id for s in state["open_calls"]]
         ):
             _law(
                 fold(state, pair[::-1]) == states[k + 2], f"the order of results counts at step {k}"

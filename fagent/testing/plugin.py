@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from fagent.testing.tapes import Tape
+    from fagent.testing.recordings.tapes import Tape
 
 _TAPE = pytest.StashKey["Tape"]()
 _PASSED = pytest.StashKey[bool]()
@@ -56,7 +56,7 @@ def _place(module: Path, name: str) -> Path:
 def _path(item: pytest.Item, marker: pytest.Mark) -> Path:
     if given := marker.kwargs.get("path") or next(iter(marker.args), None):
         return Path(os.path.normpath(item.path.parent / given))
-    from fagent.testing.masks import Masks
+    from fagent.testing.recordings.masks import Masks
 
     name = (
         Masks(marker.kwargs.get("secrets", ())).hidden(item.name) if "[" in item.name else item.name
@@ -72,7 +72,7 @@ def _tape(item: pytest.Item, path: Path | None = None) -> "Tape | None":
     marker, mode = item.get_closest_marker("recorded"), item.config.getoption("--fagent")
     if marker is None or mode == "live":
         return None
-    from fagent.testing.tapes import Tape
+    from fagent.testing.recordings.tapes import Tape
 
     options = {key: value for key, value in marker.kwargs.items() if key != "path"}
     if unknown := options.keys() - {"live", "secrets", "vary"}:
@@ -92,7 +92,7 @@ def _playing(tape: "Tape | None") -> Iterator[None]:
         yield
         return
     from fagent.testing.divergence import Divergence
-    from fagent.testing.tapes import playing
+    from fagent.testing.recordings.tapes import playing
 
     try:
         with playing(tape.player):

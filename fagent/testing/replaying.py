@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from fagent.comparing import Change
 from fagent.core.decisions import (
     Approve,
     Ask,
@@ -27,7 +26,7 @@ from fagent.core.decisions import (
 from fagent.core.effects import Invoke, ListTools, Think, branches
 from fagent.core.errors import FormatError, InvalidDecision, UsageError
 from fagent.core.messages import canonical
-from fagent.core.state import RUNNING, State, held, slot_of, within
+from fagent.core.state import RUNNING, State, held, open_call, within
 from fagent.core.text import clip
 from fagent.core.values import evolve
 from fagent.loop import world
@@ -36,10 +35,11 @@ from fagent.loop.drive import route_of
 from fagent.loop.plan import Job, Scope, conclude, plan
 from fagent.loop.run import run
 from fagent.loop.waiting import BLOCKING, block
-from fagent.store.exchanges import bare, lane_of
+from fagent.render.diff import Change
 from fagent.testing.divergence import Divergence
-from fagent.testing.masks import Masks, Vary
-from fagent.testing.player import Live, Player
+from fagent.testing.recordings.exchanges import bare, lane_of
+from fagent.testing.recordings.masks import Masks, Vary
+from fagent.testing.recordings.player import Live, Player
 from fagent.trace import T, Trace
 
 _SCOPE = Scope("replay")
@@ -191,7 +191,7 @@ def _done(job: Job, recorded: Decision) -> Decision | None:
 
 def _by_a_person(state: State, path: tuple[str, ...], decision: Decision) -> bool:
     if isinstance(decision, Observe):
-        slot = slot_of(within(state, path), decision.call_id)
+        slot = open_call(within(state, path), decision.call_id)
         return slot is None or slot.held is not None
     if isinstance(decision, Hold):
         return decision.interrupted

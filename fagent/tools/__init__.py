@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fagent.lazy import later
+from fagent.lazy import lazy_imports
 from fagent.tools.kinds import Context, Result, SubAgent, Tool, describe, invoke, list_tools, tool
 from fagent.tools.results import to_text
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fagent.tools.mcp import MCP, mcp_servers
     from fagent.tools.reading import file_reader
 else:
-    __getattr__ = later(
+    __getattr__ = lazy_imports(
         __name__,
         {
             "arithmetic": "calculator",

@@ -8,11 +8,11 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, singledispatch
-from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, NamedTuple, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
 from fagent.core.decisions import Decision
-from fagent.core.errors import UsageError
-from fagent.core.messages import Call, Image, ToolSpec
+from fagent.core.errors import ToolError, UsageError
+from fagent.core.messages import Call, File, Image, ToolSpec
 from fagent.core.state import State
 
 Deps = TypeVar("Deps")
@@ -29,6 +29,21 @@ class Context(Generic[Deps]):
     call: Call
     deps: Deps
     key: str = ""
+    validated: Any = None  # what `validate` made of the arguments, for `invoke` to use
+    on_progress: Callable[[str, float | None, float | None], None] | None = None
+    is_cancelled: Callable[[], bool] = bool
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the run has been told to stop, so that the tool should end early."""
+        return self.is_cancelled()
+
+    def progress(
+        self, message: str = "", done: float | None = None, total: float | None = None
+    ) -> None:
+        """Tell a stream's reader how the call is going. It does nothing when nobody listens."""
+        if self.on_progress is not None:
+            self.on_progress(message, done, total)
 
 
 @dataclass(frozen=True)
@@ -39,6 +54,7 @@ class Result:
     decisions: Sequence[Decision] = ()
     images: Sequence[Image] = ()
     error: bool = False
+    files: Sequence[File] = ()
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,24 @@ def describe(kind: Any) -> ToolSpec:
     )
 
 
+class Validated(NamedTuple):
+    """A call as it will run."""
+
+    call: Call  # its arguments are converted and have their defaults, as JSON
+    values: Any = None  # `invoke` finds these as `context.validated`
+
+
+@singledispatch
+def validate(kind: Any, call: Call) -> Validated:
+    """Check and convert a call's arguments before rules judge it, or raise `ToolError`.
+
+    The result holds the very same `call` object when its arguments needed no change.
+    """
+    if not call.readable:
+        raise ToolError(f"The arguments for {call.name} are not a valid JSON object.")
+    return Validated(call)
+
+
 @singledispatch
 def invoke(kind: Any, context: Context[Any]) -> Any:
     """Run `context.call`, and return any value or a `Result`."""
@@ -93,7 +127,9 @@ class Options(TypedDict, total=False):
     name: str
     description: str
     timeout: float | None
+    read_only: bool
     idempotent: bool
+    strict: bool
     hidden: bool
     max_chars: int
     team: Sequence[Any]
@@ -111,6 +147,8 @@ class Tool(Generic[K]):
     hidden: bool = False  # withheld until an `Offer` adds it
     max_chars: int = 50_000  # a longer result is cut
     team: Sequence[Any] = ()  # agents that it may hand off to
+    read_only: bool = False  # it changes nothing in the world, so it is idempotent too
+    strict: bool = False  # the provider holds the model's arguments to the schema
 
     def __post_init__(self) -> None:
         if self.max_chars < 1 or (self.timeout is not None and self.timeout <= 0):

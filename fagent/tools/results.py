@@ -82,4 +82,11 @@ def observed(call_id: str, value: Any, max_chars: int) -> Observe:
     text = to_text(result.value)
     if len(text) > max_chars:
         text = f"{text[:max_chars]}\n[Cut here: {max_chars:,} of {len(text):,} characters shown.]"
-    return Observe(call_id, text, result.error, images=result.images, decisions=result.decisions)
+    return Observe(
+        call_id,
+        text,
+        result.error,
+        images=result.images,
+        files=result.files,
+        decisions=result.decisions,
+    )

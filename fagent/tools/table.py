@@ -113,6 +113,8 @@ def _entries(options: Tool[Any]) -> Iterator[tuple[str, Entry]]:
         spec = describe(kind)
         description = spec.description if options.description is None else options.description
         spec = evolve(spec, name=options.name or spec.name, description=description)
+        if options.strict:
+            spec = evolve(spec, strict=True)
         if spec.name == "<lambda>":
             raise UsageError("A lambda has no name to call it by. Use tool(f, name=...).")
         yield spec.name, Entry(kind, options, awaits, spec, checks_arguments=kind is not given)

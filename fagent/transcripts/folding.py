@@ -82,7 +82,7 @@ class _Log:
         if entry.role == "user":
             self._step(Ask(entry.content, entry.images))
         else:
-            for slot in self.trace.state["open"]:
+            for slot in self.trace.state["open_calls"]:
                 if slot.result is None:
                     self._step(Observe(slot.call.id, _NO_RESULT, error=True))
             if self.trace.status != "thinking":
@@ -104,9 +104,9 @@ class _Log:
                 f"the result for {clip(entry.call_id or '')!r} answers no open call. Each call has "
                 "one result, between its own message and the next user or assistant message"
             )
-        at = next((at for at in due if state["open"][at].call.name == entry.name), due[0])
+        at = next((at for at in due if state["open_calls"][at].call.name == entry.name), due[0])
         due.remove(at)
-        call = state["open"][at].call
+        call = state["open_calls"][at].call
         self._step(Observe(call.id, entry.content, entry.error, images=entry.images))
         labels = entry.labels
         if entry.name not in ("", call.name):
@@ -130,7 +130,11 @@ def entries_of(form: Format, trace: Trace[Any]) -> Iterator[Entry]:
     if not isinstance(trace, Trace):
         raise UsageError(f"to_{form.name} takes a Trace, not a {type(trace).__name__}.")
     prompts, labels = _beside_messages(form, trace.whole)
-    messages = [*trace.state["messages"], *(slot.result for slot in trace.state["open"]), None]
+    messages = [
+        *trace.state["messages"],
+        *(slot.result for slot in trace.state["open_calls"]),
+        None,
+    ]
     for at, message in enumerate(messages):
         yield from prompts.get(at, ())
         if message is not None:
@@ -155,11 +159,11 @@ def _beside_messages(
             prompts = {at: group for at, group in prompts.items() if at <= size}
             labels = {at: label for at, label in labels.items() if at < size}
         elif prompt != was:
-            prompts[size + len(state["open"])] = _as_system(prompt)
+            prompts[size + len(state["open_calls"])] = _as_system(prompt)
         elif type(decision) is SetData and decision.key == KEY:
             note, own = decision.value, decision.value["format"] == form.name
             if "system" in note:
-                prompts[size + len(state["open"])] = list(_split(prompt, note["system"], own))
+                prompts[size + len(state["open_calls"])] = list(_split(prompt, note["system"], own))
             elif own:
                 labels[note["at"]] = note["labels"]
     return prompts, labels

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from fagent.notebook import to_html
 from fagent.render import trace_html
-from tests.inspecting.runs import ruled, turns
+from tests.render.runs import ruled, turns
 
 DRAWN = """async () => {
     while (!document.querySelector(".fagent-explorer, .fagent")?.offsetHeight)

@@ -7,8 +7,8 @@ from statistics import median
 from time import thread_time
 
 from fagent import Agent, Ask, Observe, effects, fold, start, step
-from tests.providers.replies import HELLO, events, reply, sse
-from tests.providers.server import PROVIDERS, Server, ask
+from tests.models.providers.replies import HELLO, events, reply, sse
+from tests.models.providers.server import PROVIDERS, Server, ask
 
 SIZES = (10, 100, 1_000, 10_000)
 PIECES = (1_000, 10_000)

@@ -1,0 +1,1 @@
+"""The journal: runs that are stored in SQLite or PostgreSQL as they happen."""
