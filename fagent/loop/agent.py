@@ -11,6 +11,7 @@ from fagent.core.state import State
 from fagent.core.values import evolve, frozen
 from fagent.models.base import Model, name_of, optional
 from fagent.models.connect import connect
+from fagent.models.settings import merged_settings
 from fagent.tools.kinds import SubAgent
 from fagent.tools.table import Table, table_of
 from fagent.trace import T
@@ -127,7 +128,7 @@ def _config(agent: Agent[Any]) -> Configure:
         tools=agent.table.specs,
         max_steps=agent.max_steps,
         max_retries=agent.max_retries,
-        settings={**(optional(agent.connected, "settings") or {}), **agent.settings},
+        settings=merged_settings(optional(agent.connected, "settings") or {}, agent.settings),
         output=schema,
         sources=tuple(agent.table.sources),
         hidden=agent.table.hidden,

@@ -39,6 +39,7 @@ from fagent.core.values import evolve, frozen, make
 from fagent.loop.agent import Agent
 from fagent.models.base import name_of, optional
 from fagent.models.connect import connect
+from fagent.models.settings import chosen_settings, merged_settings
 from fagent.tools.kinds import SubAgent
 from fagent.tools.results import observed
 from fagent.tools.table import Entry
@@ -186,12 +187,8 @@ def _redirected(job: Job, speaker: Agent[Any]) -> Job:
         inherited, theirs = (
             frozen(optional(model, "settings") or {}, "settings") for model in (own, job.target)
         )
-        chosen = {
-            name: value
-            for name, value in think.settings.items()
-            if name in speaker.settings or (name, value) not in inherited.items()
-        }
-        settings = frozen({**theirs, **chosen}, "settings")
+        chosen = chosen_settings(think.settings, inherited, speaker.settings)
+        settings = frozen(merged_settings(theirs, chosen), "settings")
         job.effect = think = evolve(think, model=name_of(job.target), settings=settings)
     elif think.model is own:
         job.effect = think = evolve(think, model=name_of(own))
