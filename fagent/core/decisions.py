@@ -144,10 +144,14 @@ class Finish(Reply):
 
 @dataclass(frozen=True, repr=False)
 class Reject(Reply):
-    """A reply that cannot be used. The model is shown `text` as its own, and told the reason."""
+    """A reply that cannot be used. The model is shown `text` as its own, and told the reason.
+
+    A `final` one, such as a refusal, halts the run: asking again would only cost the same again.
+    """
 
     reason: str
     text: str = ""
+    final: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True, repr=False)

@@ -132,6 +132,8 @@ def _reject(state: State, reject: Reject) -> State:
         messages = _say(messages, "assistant", reject.text, opaque=reject.opaque)
     messages = _say(messages, "user", reject.reason, note=True, error=True)
     state = _replied(state, reject, turn, messages=messages, reject_streak=(since, turn + 1))
+    if reject.final:
+        return update(state, status="halted", reason=clip(reject.reason, 500))
     most = state["setup"].speaker.max_retries
     if most is not None and retries > most:
         why = f"{retries} unusable replies in a row; the last: {clip(reject.reason, 200)}"

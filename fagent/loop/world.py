@@ -102,7 +102,8 @@ async def ask_model(model: Model, think: Think) -> Decision:
 async def _reply(model: Model, think: Think, waiter: Waiter, emit: Emit | None) -> Decision:
     function = model
     if waiter.is_async or emit:
-        streams = ("astream", "stream") if waiter.is_async else ("stream", "astream")
+        blocking, awaited = ("stream_events", "stream"), ("astream_events", "astream")
+        streams = awaited + blocking if waiter.is_async else blocking + awaited
         names = (streams if emit else ()) + (("acall",) if waiter.is_async else ())
         function = next(filter(None, (optional(model, name) for name in names)), model)
     reply = await waiter.call(partial(function, think), waiter.is_async and not is_async(function))

@@ -7,7 +7,9 @@ a generator, sync or async, that yields pieces of text and then the decision. It
 - `settings`: its own settings, which enter the trace and come back in `think.settings`;
 - `sibling("provider:name")`: that model on the same connection, or None, for a rule that names it;
 - `acall`, `stream`, `astream`: callables of the same kind, which `arun`, `stream` and `astream`
-  use where they exist.
+  use where they exist;
+- `stream_events`, `astream_events`: used in place of `stream` and `astream`. They also yield
+  `ReasoningDelta` and `ArgumentsDelta`, which a reader of `stream` does not expect.
 """
 
 from collections.abc import Callable, Iterable
