@@ -14,7 +14,7 @@ import fagent
 PACKAGE = Path(fagent.__file__).parent
 MODULES = sorted(PACKAGE.rglob("*.py"))
 FLOORS = [
-    "lazy",
+    "lazy secrets",
     "core",
     "tools models rules",
     "store trace",
