@@ -45,6 +45,13 @@ class ToolError(FagentError):
     """Raised by a tool to tell the model what went wrong, in exactly these words."""
 
 
+class OutcomeUnknown(ToolError):
+    """Raised by a tool whose request may have taken effect, as after a lost connection.
+
+    The model is told, as by any `ToolError`, and the call is in doubt: it is not repeated unasked.
+    """
+
+
 class JournalError(FagentError):
     """A journal could not be read or written."""
 

@@ -3,7 +3,18 @@
 from typing import TYPE_CHECKING
 
 from fagent.lazy import lazy_imports
-from fagent.tools.kinds import Context, Result, SubAgent, Tool, describe, invoke, list_tools, tool
+from fagent.tools.kinds import (
+    Context,
+    Result,
+    SubAgent,
+    Tool,
+    Validated,
+    describe,
+    invoke,
+    list_tools,
+    tool,
+    validate,
+)
 from fagent.tools.results import to_text
 
 if TYPE_CHECKING:
@@ -30,6 +41,7 @@ __all__ = [
     "Result",
     "SubAgent",
     "Tool",
+    "Validated",
     "calculator",
     "describe",
     "file_reader",
@@ -40,4 +52,5 @@ __all__ = [
     "schema_tool",
     "to_text",
     "tool",
+    "validate",
 ]

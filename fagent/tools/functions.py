@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from decimal import Decimal
 from functools import partial
 from types import SimpleNamespace, UnionType
@@ -18,9 +18,18 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 from typing_extensions import TypedDict
 
-from fagent.core.errors import ToolError, UsageError
-from fagent.core.messages import ToolSpec
-from fagent.tools.kinds import Context, describe, invoke, is_async
+from fagent.core.errors import UsageError
+from fagent.core.messages import Call, ToolSpec
+from fagent.tools.arguments import (
+    arguments_text,
+    invalid,
+    mended,
+    same_json,
+    with_arguments,
+    written_arguments,
+)
+from fagent.tools.json_values import ABSENT, as_json, name_for_model
+from fagent.tools.kinds import Context, Validated, describe, invoke, is_async, validate
 from fagent.tools.schemas import problems, schema_of
 
 _CLOSED = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -32,6 +41,8 @@ class _Signature:
     validate: Callable[[str], dict[str, Any]]
     contexts: tuple[str, ...]  # the parameters that get the `Context`
     positional: tuple[tuple[str, Any], ...]  # those that cannot be named, with their defaults
+    names: dict[str, str]  # the name that the model uses for each parameter
+    defaults: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -47,13 +58,38 @@ def _describe(kind: Function) -> ToolSpec:
     return kind.signature.spec
 
 
+@validate.register
+def _validate(kind: Function, call: Call, spec: ToolSpec | None = None) -> Validated:
+    signature = kind.signature
+    written = written_arguments(call)
+    meant = written
+    try:
+        values = signature.validate(call.arguments)
+    except ValidationError:
+        meant = mended(written, signature.spec.schema)
+        try:
+            values = signature.validate(arguments_text(call, meant))
+        except ValidationError as error:
+            raise invalid(call, problems(error)) from None
+    else:
+        if len(values) == len(signature.names) and same_json(values, written):
+            return Validated(call, values)
+    data = {}
+    for parameter, name in signature.names.items():
+        value = (
+            values[parameter] if parameter in values else signature.defaults.get(parameter, ABSENT)
+        )
+        item = as_json(value, meant.get(name, ABSENT))
+        if item is not ABSENT:
+            data[name] = item
+    return Validated(with_arguments(call, written, data), values)
+
+
 @invoke.register
 def _invoke(kind: Function, context: Context) -> Any:  # type: ignore[type-arg]
     signature = kind.signature
-    try:
-        arguments = signature.validate(context.call.arguments)
-    except ValidationError as error:
-        raise ToolError(f"Invalid arguments for {context.call.name}: {problems(error)}") from None
+    values = context.validated
+    arguments = dict(_validate(kind, context.call).values if values is None else values)
     if kind.builds is not None:
         return kind.function(kind.builds(**arguments), **dict.fromkeys(signature.contexts, context))
     for name in signature.contexts:
@@ -79,7 +115,7 @@ def functions_of(function: Any) -> Iterator[Function]:
         own = _signature(kind, inspect.getdoc(case if generated else kind))
         others = list(_parameters(case))[1:]
         contexts = tuple(parameter.name for parameter, hint in others if _is_context(hint))
-        yield Function(case, _Signature(own.spec, own.validate, contexts, ()), is_async(case), kind)
+        yield Function(case, replace(own, contexts=contexts, positional=()), is_async(case), kind)
 
 
 # Building a validator takes a millisecond, and a server makes its agent again for each request.
@@ -140,7 +176,7 @@ def _is_context(hint: Any) -> bool:
 def _signature(function: Any, docstring: str | None) -> _Signature:
     name, doc = _name(_unbound(function)[0]), docstring_parser.parse(docstring or "")
     notes = {parameter.arg_name: parameter.description for parameter in doc.params}
-    parameters = list(_parameters(function))
+    parameters = [(_with_factory(function, p), hint) for p, hint in _parameters(function)]
     contexts = tuple(parameter.name for parameter, hint in parameters if _is_context(hint))
     fields = {
         parameter.name: _field(hint, parameter.default, notes.get(parameter.name))
@@ -160,7 +196,19 @@ def _signature(function: Any, docstring: str | None) -> _Signature:
     validate: Any = adapter.validator.validate_json
     if "'type': 'decimal'" in repr(adapter.core_schema):
         validate = partial(_digit_for_digit, validate)
-    return _Signature(spec, validate, contexts, positional)
+    names = {
+        name: name_for_model(name, FieldInfo.from_annotation(hint)) for name, hint in fields.items()
+    }
+    defaults = {p.name: p.default for p, _ in parameters if p.default is not p.empty}
+    return _Signature(spec, validate, contexts, positional, names, defaults)
+
+
+def _with_factory(function: Any, parameter: inspect.Parameter) -> inspect.Parameter:
+    """A dataclass's signature shows only a placeholder for a default that a factory makes."""
+    field = getattr(function, "__dataclass_fields__", {}).get(parameter.name)
+    if field is None or not callable(field.default_factory):
+        return parameter
+    return parameter.replace(default=Field(default_factory=field.default_factory))
 
 
 def _digit_for_digit(validate: Callable[[str], Any], arguments: str) -> Any:

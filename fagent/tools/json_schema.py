@@ -1,6 +1,5 @@
 """Tools whose parameters are given as a JSON Schema."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -14,10 +13,20 @@ from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
-from fagent.core.errors import ToolError, UsageError
+from fagent.core.errors import UsageError
 from fagent.core.messages import Call, ToolSpec
 from fagent.core.text import clip
-from fagent.tools.kinds import Context, describe, invoke
+from fagent.core.values import Json
+from fagent.tools.arguments import (
+    arguments_text,
+    invalid,
+    mended,
+    with_arguments,
+    with_defaults,
+    written_arguments,
+)
+from fagent.tools.kinds import Context, Validated, describe, invoke, validate
+from fagent.tools.schemas import listed
 
 
 @dataclass(frozen=True)
@@ -38,8 +47,12 @@ def schema_tool(
 ) -> SchemaTool:
     """A tool that checks a call against a JSON Schema, then gives `handler` the arguments' dict.
 
-    Nothing is converted and no default is filled in. The handler may be async. With `context`, it
-    gets the `Context` as a second argument.
+    Valid arguments arrive as they were written, with no default filled in. The handler may be
+    async. With `context`, it gets the `Context` as a second argument.
+
+    >>> schema = {"properties": {"city": {"type": "string"}}}
+    >>> describe(schema_tool(lambda arguments: "rain", "weather", schema)).name
+    'weather'
     """
     if not (callable(handler) and name and isinstance(name, str) and isinstance(description, str)):
         raise UsageError("Write schema_tool(handler, name, parameters, description).")
@@ -57,24 +70,51 @@ def _describe(kind: SchemaTool) -> ToolSpec:
     return kind.spec
 
 
+@validate.register
+def _validate(kind: SchemaTool, call: Call, spec: ToolSpec | None = None) -> Validated:
+    validator = _validator(kind.spec.parameters)
+    written = written_arguments(call)
+    arguments = mended(written, validator.schema)
+    _check(call, arguments, validator)
+    return Validated(with_arguments(call, written, arguments), arguments)
+
+
 @invoke.register
 def _invoke(kind: SchemaTool, context: Context) -> Any:  # type: ignore[type-arg]
-    arguments = _checked(context.call, _validator(kind.spec.parameters))
+    arguments = context.validated
+    if arguments is None:
+        arguments = _validate(kind, context.call).values
     return kind.handler(arguments, context) if kind.context else kind.handler(arguments)
 
 
-def _checked(call: Call, validator: Any) -> dict[str, Any]:
+def validate_listed(call: Call, spec: ToolSpec) -> Validated:
+    """Validate a call against a schema that a server listed.
+
+    A server converts "7" to 7 and applies its defaults after the rules have judged the call, so
+    that is done here first. What a faulty schema cannot check is left for the server to check.
+    """
+    written = written_arguments(call)
+    schema = spec.schema
+    meant = mended(written, schema, scalars=True)
+    arguments = with_defaults(meant, schema)
     try:
-        arguments = call.args
-        json.dumps(arguments, allow_nan=False)  # 1e999 parses, as infinity
+        validator = _validator(spec.parameters)
+    except (SchemaError, ValueError, TypeError, RecursionError):
+        validator = _validator("{}")
+    _check(call, meant, validator)
+    if arguments != meant and not validator.is_valid(arguments):
+        arguments = meant  # a default may break its own schema, as when two exclude each other
+    return Validated(with_arguments(call, written, arguments), arguments)
+
+
+def _check(call: Call, arguments: dict[str, Json], validator: Any) -> None:
+    arguments_text(call, arguments)  # refuses 1e999, which parses as infinity
+    try:
         found = [_problem(best_match([error])) for error in validator.iter_errors(arguments)]
     except (ValueError, RecursionError) as error:
         found = [clip(str(error))]
     if found:
-        shown = "; ".join(sorted(found)[:10])  # their own order can change with the hash seed
-        more = f"; and {len(found) - 10} more" if len(found) > 10 else ""
-        raise ToolError(f"Invalid arguments for {call.name}: {shown}{more}")
-    return arguments
+        raise invalid(call, listed(sorted(found)))  # their own order changes with the hash seed
 
 
 def _problem(error: Any) -> str:

@@ -92,10 +92,11 @@ class Validated(NamedTuple):
 
 
 @singledispatch
-def validate(kind: Any, call: Call) -> Validated:
+def validate(kind: Any, call: Call, spec: ToolSpec | None = None) -> Validated:
     """Check and convert a call's arguments before rules judge it, or raise `ToolError`.
 
-    The result holds the very same `call` object when its arguments needed no change.
+    The result holds the very same `call` object when its arguments needed no change. For a
+    source, `spec` is the tool as it was listed.
     """
     if not call.readable:
         raise ToolError(f"The arguments for {call.name} are not a valid JSON object.")

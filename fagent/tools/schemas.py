@@ -28,8 +28,13 @@ def schema_of(adapter: TypeAdapter[Any]) -> dict[str, Any]:
 def problems(error: ValidationError) -> str:
     """What is wrong, in words that a model can act on."""
     found = error.errors(include_url=False)
-    lines = [f"{clip('.'.join(map(str, e['loc'])))}: {e['msg']}".lstrip(": ") for e in found[:10]]
-    return "; ".join(lines) + (f"; and {len(found) - 10} more" if len(found) > 10 else "")
+    return listed([f"{clip('.'.join(map(str, e['loc'])))}: {e['msg']}".lstrip(": ") for e in found])
+
+
+def listed(found: list[str]) -> str:
+    """The first ten problems, and how many more there are."""
+    shown = "; ".join(found[:10])
+    return f"{shown}; and {len(found) - 10} more" if len(found) > 10 else shown
 
 
 class Output:

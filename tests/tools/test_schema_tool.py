@@ -185,7 +185,7 @@ def test_every_bfcl_tool_loads_and_each_true_call_that_fits_arrives_unchanged(sh
         for call, answer in zip(calls, answers, strict=True):
             if Draft202012Validator(schemas[call.name]).is_valid(call.args):
                 assert (answer.content, answer.error) == (repr(call.args), False), case["id"]
-            else:
+            elif None not in call.args.values():  # null for an optional parameter leaves it out
                 assert answer.content.startswith(f"Invalid arguments for {call.name}:"), case["id"]
         errors = sum(answer.error for answer in answers[: len(true)])
         loaded, arrived, refused = (
@@ -193,4 +193,4 @@ def test_every_bfcl_tool_loads_and_each_true_call_that_fits_arrives_unchanged(sh
             arrived + len(true) - errors,
             refused + errors,
         )
-    assert (loaded, arrived, refused) == (1194, 903, 35)
+    assert (loaded, arrived, refused) == (1194, 923, 15)

@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from urllib.parse import unquote, urlsplit
 
+from fagent import secrets
 from fagent.core.errors import UsageError
-from fagent.core.values import json_text
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}")
-_SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|auth(?!or(?!i))|cookie|credential|_pat$")
-_URL_PASSWORD = re.compile(r"://[^/\s:]*:([^/\s]+)@")
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
 # Shorter values, such as "true" or a MAX_TOKENS of 100000, turn up in text by chance.
 _SHORTEST, _SHORTEST_IN_RESULTS = 6, 12
@@ -60,38 +59,54 @@ class Address:
                 raise UsageError(f"the header {name!r} should be one line of ASCII text")
         return address
 
-    def masked(self, text: str, everything: bool = False) -> str:
-        """The text without the secrets or, for an error, without any value given to the server.
+    def masked(self, text: str) -> str:
+        """A result or a tool's definition, with a name in the place of each secret."""
+        return secrets.replaced(text, self._secret_marks)
 
-        A result keeps the other values: a folder named in `env` is part of every path in it.
+    def masked_error(self, text: str) -> str:
+        """An error or a line of stderr, without any value that was given to the server.
+
+        A result keeps the values that are no secrets, as a folder in `env` is part of its paths.
         """
-        for value, name, secret in self._values:
-            if everything or (secret and len(value) >= _SHORTEST_IN_RESULTS):
-                text = text.replace(value, f"[{name}]")
-        return text
+        return secrets.masked(secrets.replaced(text, self._all_marks))
 
     @cached_property
-    def _values(self) -> list[tuple[str, str, bool]]:
-        found = set()
-        for name, value in self._named():
-            secret = bool(_SECRET_NAME.search(name))
-            # A token may come back without its "Bearer", and a key file a line at a time.
-            words = [word for word in value.split() if secret and len(word) > _SHORTEST]
-            for form in (value, unquote(value), json_text(value)[1:-1], *words):
-                if len(form) >= _SHORTEST:
-                    found.add((form, name, secret))
-        return sorted(found, key=lambda entry: (-len(entry[0]), entry))
+    def _secret_marks(self) -> dict[str, str]:
+        return {
+            form: f"[{name}]"
+            for name, form in self._forms()
+            if len(form) >= _SHORTEST_IN_RESULTS and secrets.is_secret(name, form)
+        }
 
-    def _named(self) -> Iterator[tuple[str, str]]:
-        named = [*self.env.items(), *self.headers.items(), *self.variables]
-        yield from named
+    @cached_property
+    def _all_marks(self) -> dict[str, str]:
+        return {
+            form: f"[{name}]"
+            for name, form in self._forms()
+            if len(form) >= _SHORTEST or secrets.is_secret(name, form)
+        }
+
+    def _forms(self) -> Iterator[tuple[str, str]]:
+        """Each value with its name, in each form in which a server might repeat it."""
+        for name, value in self._named_values():
+            yield name, value
+            yield name, unquote(value)
+            if secrets.is_secret(name, value):
+                # A token may come back without its "Bearer", and a key file a line at a time.
+                yield from ((name, word) for word in value.split() if len(word) > _SHORTEST)
+
+    def _named_values(self) -> Iterator[tuple[str, str]]:
+        named = [*self.variables, *self.env.items(), *self.headers.items()]
         for text in (self.url, *self.args, *(value for _, value in named)):
-            yield from (("password", found) for found in _URL_PASSWORD.findall(text))
+            yield from (("password", found) for found in secrets.passwords_in(text))
         yield from re.findall(r"[?&]([^=&]+)=([^&#]+)", self.url)
-        for flag, following in zip(self.args, (*self.args[1:], ""), strict=False):
+        for flag, following in pairwise((*self.args, "")):
             name, equals, value = flag.partition("=")
-            if name.startswith("-") and _SECRET_NAME.search(name):
-                yield name, value if equals else following * (not following.startswith("-"))
+            if not equals and not following.startswith("-"):
+                value = following
+            if name.startswith("-") and secrets.is_secret(name, value):
+                yield name, value
+        yield from named  # last, so that a variable's own name is the mark for its value
 
 
 def is_url(text: str) -> bool:

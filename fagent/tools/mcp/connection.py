@@ -12,14 +12,14 @@ import os
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import cache
 from typing import Any, TypeVar
 
 from fagent.core.errors import ToolError, UsageError
 from fagent.core.extras import extra
 from fagent.core.text import clip
+from fagent.tools.background import background_loop
 from fagent.tools.mcp.address import Address
 
 T = TypeVar("T")
@@ -27,7 +27,6 @@ MAX_MESSAGE = 256 * 2**20  # the SDK's 1 MB is less than a screenshot
 log = logging.getLogger("fagent.mcp")
 
 _open: dict["Connection", object] = {}  # each with the key of its owner
-_starting = threading.Lock()
 
 
 class Failure(ToolError):
@@ -37,36 +36,15 @@ class Failure(ToolError):
     stderr = ""
 
 
-class _Lasting(ThreadPoolExecutor):
-    """Pools shut down before `atexit`, where ending a session still has to look up its host."""
-
-    def submit(self, work: Callable[..., T], /, *args: Any, **kwargs: Any) -> "Future[T]":
-        try:
-            return super().submit(work, *args, **kwargs)
-        except RuntimeError:
-            return _finished(work(*args, **kwargs))
-
-
 def _finished(value: T) -> "Future[T]":
     future: Future[T] = Future()
     future.set_result(value)
     return future
 
 
-@cache
-def _home() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    loop.set_default_executor(_Lasting())
-    threading.Thread(target=loop.run_forever, name="fagent.mcp", daemon=True).start()
-    return loop
-
-
 def submit(work: Coroutine[Any, Any, T]) -> "Future[T]":
-    # No lock once it runs: a finalizer can come here in the middle of anything.
-    if not _home.cache_info().currsize:
-        with _starting:
-            _home()
-    return asyncio.run_coroutine_threadsafe(work, _home())
+    # Not the loop of async tools: one of those may block its loop while it waits for a server.
+    return asyncio.run_coroutine_threadsafe(work, background_loop(depth=-1))
 
 
 def connection_of(owner: object, address: Address, start_timeout: float) -> "Connection":
@@ -230,7 +208,7 @@ class Connection:
     def _read_stderr(self, descriptor: int) -> None:
         with open(descriptor, encoding="utf-8", errors="replace") as lines:
             for line in filter(str.strip, iter(lambda: lines.readline(2**20), "")):
-                shown = clip(self.address.masked(line, everything=True), 300)
+                shown = clip(self.address.masked_error(line), 300)
                 self._stderr.append(shown)
                 log.info("%s", shown)
 
@@ -239,7 +217,7 @@ class Connection:
             if not isinstance(error, BaseExceptionGroup) and not str(inner):
                 break
             error = inner
-        text = self.address.masked(str(error) or type(error).__name__, everything=True)
+        text = self.address.masked_error(str(error) or type(error).__name__)
         hint = "; check its headers" if self._status in (401, 403) else ""
         return clip(text, 1000) + (f" (HTTP {self._status}{hint})" if self._status > 400 else "")
 
@@ -251,11 +229,8 @@ class Connection:
 
 def _forget() -> None:
     """A forked child has no thread to run the loop, and its parent's servers are not its own."""
-    global _starting
-    _starting = threading.Lock()
     _inherited.extend(_open)  # collecting their tasks would run their cleanup
     _open.clear()
-    _home.cache_clear()
 
 
 _inherited: list[Connection] = []

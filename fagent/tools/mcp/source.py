@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any, Self
 
 from fagent.core.decisions import Listed
-from fagent.core.errors import ToolError, UsageError
+from fagent.core.errors import OutcomeUnknown, ToolError, UsageError
 from fagent.core.messages import Call, ToolSpec
 from fagent.core.values import json_text
-from fagent.tools.kinds import Context, Result, invoke, list_tools
+from fagent.tools.kinds import Context, Result, Validated, invoke, list_tools, validate
 from fagent.tools.mcp.address import Address, is_url
 from fagent.tools.mcp.connection import Connection, Failure, close, connection_of, log, submit
 from fagent.tools.mcp.results import content_of
@@ -114,12 +114,23 @@ async def _list_tools(server: MCP) -> tuple[ToolSpec, ...]:
     return await asyncio.wrap_future(submit(_list(server)))
 
 
+@validate.register
+def _validate(server: MCP, call: Call, spec: ToolSpec | None = None) -> Validated:
+    from fagent.tools.json_schema import validate_listed
+
+    return validate_listed(call, spec or ToolSpec(call.name))
+
+
 @invoke.register
 async def _invoke(server: MCP, context: Context) -> Result:  # type: ignore[type-arg]
     call, lists = context.call, context.state["setup"].listed
     # The state knows the server's name in this run, which `tool(server, name=...)` can change.
     known = next((one for one in lists if any(t.name == call.name for t in one.tools)), None)
-    return await asyncio.wrap_future(submit(_call(server, call, known)))
+    arguments = context.validated
+    if arguments is None:
+        spec = next((t for one in lists for t in one.tools if t.name == call.name), None)
+        arguments = _validate(server, call, spec).values
+    return await asyncio.wrap_future(submit(_call(server, call, arguments, known)))
 
 
 async def _list(server: MCP, retry: bool = True) -> tuple[ToolSpec, ...]:
@@ -167,16 +178,18 @@ async def _every_page(client: Any) -> dict[str, Any]:
     raise ValueError("the pages of its list of tools go round in a circle")
 
 
-async def _call(server: MCP, call: Call, known: Listed | None) -> Result:
-    work = partial(_send, call.name.removeprefix(server.prefix), _arguments(call))
+async def _call(server: MCP, call: Call, arguments: dict[str, Any], known: Listed | None) -> Result:
+    work = partial(_send, call.name.removeprefix(server.prefix), arguments)
     try:
         connection = server._connection()
         result, may_change = await connection.request(work, server.timeout)
     except Failure as failure:
         if failure.stderr:
             log.warning("%s Its stderr ends:\n%s", _sentence(server, failure), failure.stderr)
-        outcome = "may or may not have taken effect" if failure.sent else "did not run"
-        raise ToolError(f"{_sentence(server, failure)} The call {outcome}.") from None
+        told = _sentence(server, failure)
+        if failure.sent:
+            raise OutcomeUnknown(f"{told} The call may or may not have taken effect.") from None
+        raise ToolError(f"{told} The call did not run.") from None
     text, images = content_of(result)
     changes = []
     # Ask, and do not wait to be told: over HTTP the notice can come after the result.
@@ -186,24 +199,17 @@ async def _call(server: MCP, call: Call, known: Listed | None) -> Result:
             changes = [] if listed == known else [listed]
         except Failure as failure:  # the call has run, so its result must not be lost
             log.warning("%s Its tools stay as last listed.", _sentence(server, failure))
-    text = connection.address.masked(text, everything=result.is_error)
+    text = (
+        connection.address.masked_error(text)
+        if result.is_error
+        else connection.address.masked(text)
+    )
     return Result(text, changes, images, result.is_error)
 
 
 async def _send(name: str, arguments: dict[str, Any], client: Any) -> tuple[Any, bool]:
     may_change = getattr(client.server_capabilities.tools, "list_changed", False)
     return await client.call_tool(name, arguments), bool(may_change)
-
-
-def _arguments(call: Call) -> dict[str, Any]:
-    """The SDK would send 1e999 as null, and drop the connection over half a surrogate pair."""
-    from pydantic_core import from_json, to_json
-
-    try:
-        arguments: dict[str, Any] = from_json(to_json(call.args), allow_inf_nan=False)
-    except ValueError as error:
-        raise ToolError(f"Invalid arguments for {call.name}: {error}") from None
-    return arguments
 
 
 def _sentence(server: MCP, failure: Failure) -> str:
