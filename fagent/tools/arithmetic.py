@@ -22,7 +22,7 @@ MAX_DIGITS = 4_000
 _TOO_LARGE = 10**MAX_DIGITS
 
 
-@tool(idempotent=True)
+@tool(read_only=True, idempotent=True)
 def calculator(expression: str) -> str:
     """Work out an arithmetic expression, with + - * / ^ and functions such as sqrt."""
     if len(expression) > MAX_LENGTH:

@@ -14,7 +14,7 @@ from fagent.tools.kinds import tool
 _OFFSET = re.compile(r"(?:utc|gmt)?_?([-+])(1[0-4]|0?\d)(?::?([0-5]\d))?")
 
 
-@tool(idempotent=True)
+@tool(read_only=True, idempotent=True)
 def get_current_time(timezone: str | None = None) -> str:
     """The date, weekday and time now.
 
@@ -23,8 +23,10 @@ def get_current_time(timezone: str | None = None) -> str:
     """
     zone = _zone(timezone or "")
     now = datetime.now().astimezone(zone)
-    offset, name = str(fixed(now.utcoffset() or timedelta())), str(zone or now.tzname())
-    return f"{now:%A %Y-%m-%d %H:%M:%S} {name}" + ("" if name == offset else f" ({offset})")
+    name = str(zone or now.tzname())
+    offset = str(fixed(now.utcoffset() or timedelta()))
+    text = f"{now:%A %Y-%m-%d %H:%M:%S} {name}"
+    return text if name == offset else f"{text} ({offset})"
 
 
 def _zone(name: str) -> tzinfo | None:

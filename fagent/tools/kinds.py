@@ -14,6 +14,7 @@ from fagent.core.decisions import Decision
 from fagent.core.errors import ToolError, UsageError
 from fagent.core.messages import Call, File, Image, ToolSpec
 from fagent.core.state import State
+from fagent.secrets import masked
 
 Deps = TypeVar("Deps")
 K = TypeVar("K")
@@ -79,8 +80,9 @@ def is_async(function: Any) -> bool:
 def describe(kind: Any) -> ToolSpec:
     """The name, description and parameters that the model sees."""
     raise UsageError(
-        f"{repr(kind)[:80]} is not a tool. Give a function, wrap an agent in patterns.as_tool, or "
-        f"register {type(kind).__name__} with fagent.tools.describe and fagent.tools.invoke."
+        f"{masked(repr(kind))[:80]} is not a tool. Give a function, wrap an agent in "
+        f"patterns.as_tool, or register {type(kind).__name__} with fagent.tools.describe and "
+        "fagent.tools.invoke."
     )
 
 
@@ -154,6 +156,11 @@ class Tool(Generic[K]):
     def __post_init__(self) -> None:
         if self.max_chars < 1 or (self.timeout is not None and self.timeout <= 0):
             raise UsageError("A tool's timeout and max_chars must be above zero.")
+
+    def __repr__(self) -> str:
+        # Not the kind's own `repr`: a `partial` or a bound method would show a password in it.
+        function = getattr(self.kind, "func", self.kind)
+        return f"<Tool {self.name or getattr(function, '__name__', type(function).__name__)}>"
 
     def __call__(self: "Tool[Callable[P, R]]", *args: P.args, **kwargs: P.kwargs) -> R:
         return self.kind(*args, **kwargs)

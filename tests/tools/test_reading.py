@@ -1,6 +1,9 @@
 import os
 import pickle
 import re
+import sqlite3
+import subprocess
+import sys
 import tracemalloc
 
 import pytest
@@ -53,7 +56,10 @@ def test_other_paths_are_refused(root, path, why):
 
 def test_dot_files_can_be_allowed_but_the_root_still_holds(root):
     read = file_reader(root, dot_files=True)
-    assert read(".env") == "in .env"
+    assert read(".git/config") == "in .git/config"
+    with pytest.raises(ToolError, match="an env file"):
+        read(".env")
+    assert file_reader(root, dot_files=True, secrets=True)(".env") == "in .env"
     with pytest.raises(ToolError, match="outside"):
         read("out")
 
@@ -121,7 +127,7 @@ def test_another_encoding_is_an_argument_that_the_error_names(tmp_path):
             file_reader(tmp_path)("f", encoding=wrong)
 
 
-def test_the_built_in_tools_are_idempotent_and_work_after_pickling(root):
+def test_the_built_in_tools_are_read_only_and_work_after_pickling(root):
     tools = pickle.loads(pickle.dumps([calculator, get_current_time, file_reader(root)]))
     calls = [
         Call("calculator", {"expression": "6*7"}),
@@ -133,4 +139,66 @@ def test_the_built_in_tools_are_idempotent_and_work_after_pickling(root):
     product, time, text, refused = trace.state["messages"][2:6]
     assert (product.content, time.content[-3:], text.content) == ("42", "UTC", "in a.txt")
     assert refused.error
-    assert all(tool.idempotent for tool in tools)
+    assert all(tool.read_only for tool in tools)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("id_rsa", "ID_ED25519", "tls/server.key", "prod.env", "prod.env.bak", "app.env.local"),
+        *("credentials", "credentials.json", "gcp-credentials.json", "client_secret_1.json"),
+        *("secrets.yaml", "token.json", "terraform.tfstate", "shop.sqlite3", "runs.db-wal"),
+    ],
+)
+def test_secrets_and_databases_are_refused_by_each_of_their_names(tmp_path, name):
+    (tmp_path / "tls").mkdir()
+    (tmp_path / name).write_text("hunter2")
+    (tmp_path / "soft.txt").symlink_to(name)
+    (tmp_path / "hard.txt").hardlink_to(tmp_path / name)
+    for path in (name, "soft.txt", "hard.txt"):
+        with pytest.raises(ToolError, match="is private"):
+            file_reader(tmp_path)(path)
+
+
+@pytest.mark.parametrize(
+    "name", ["id_rsa.pub", "prod.env.example", "credentials.py", "secrets.md", "environment.yml"]
+)
+def test_files_that_only_speak_of_secrets_are_read(tmp_path, name):
+    text = 'if line == "-----BEGIN PRIVATE KEY-----":'
+    (tmp_path / name).write_text(text)
+    (tmp_path / "hard.txt").hardlink_to(tmp_path / name)
+    assert file_reader(tmp_path)(name) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\\n"])
+def test_a_private_key_is_known_by_its_content(tmp_path, encoding, line_end):
+    text = f'{{"key": "-----BEGIN EC PRIVATE KEY-----{line_end}{"M" * 64}'
+    (tmp_path / "notes").write_text(text, encoding)
+    with pytest.raises(ToolError, match="private key"):
+        file_reader(tmp_path)("notes", 50, encoding)
+
+
+@pytest.mark.parametrize("suffix", ["", "-wal", "-shm"])
+def test_a_database_in_use_keeps_its_locks_under_any_name(tmp_path, suffix):
+    (tmp_path / "root").mkdir()
+    database = sqlite3.connect(tmp_path / "store", isolation_level=None)
+    database.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x); BEGIN IMMEDIATE")
+    (tmp_path / "root/notes.txt").hardlink_to(tmp_path / f"store{suffix}")
+    descriptors = len(os.listdir("/dev/fd"))
+    with pytest.raises(ToolError, match="a database"):
+        file_reader(tmp_path / "root", secrets=True)("notes.txt", encoding="latin-1")
+    assert len(os.listdir("/dev/fd")) <= descriptors
+    rival = "import sqlite3; sqlite3.connect('store', timeout=0).execute('BEGIN IMMEDIATE')"
+    ended = subprocess.run([sys.executable, "-c", rival], cwd=tmp_path, capture_output=True)
+    assert b"locked" in ended.stderr and (tmp_path / "store-wal").exists()
+    database.close()
+
+
+def test_a_closed_database_is_known_by_its_content(tmp_path):
+    database = sqlite3.connect(tmp_path / "store")
+    database.execute("CREATE TABLE t (x)")
+    database.close()
+    for _ in range(2):
+        with pytest.raises(ToolError, match="a database"):
+            file_reader(tmp_path)("store", encoding="latin-1")

@@ -29,6 +29,7 @@ from fagent import (
     tool,
 )
 from fagent.tools import describe, invoke, list_tools, to_text
+from fagent.tools.functions import functions_of
 from tests.kit import act, add, agent_of, boom, contents, echo
 
 
@@ -161,10 +162,16 @@ def test_results_become_text_by_a_singledispatch():
     assert to_text(value) == '{"paid": "$5", "on": "2020-01-02", "to": {"city": "北京"}}'
 
 
-def test_a_long_result_is_cut_with_a_mark():
-    assert result(echo, {"text": "x" * 60_000}).content.endswith(
-        "50,000 of 60,000 characters shown.]"
-    )
+def test_a_long_result_keeps_its_head_and_its_tail():
+    head, mark, tail = result(echo, {"text": f"BEGUN{'x' * 59_989}FAILED"}).content.splitlines()
+    assert (head[:5], tail[-6:], len(head + tail)) == ("BEGUN", "FAILED", 50_000)
+    assert mark == "[Cut here: 50,000 of 60,000 characters shown.]"
+
+
+def test_no_repr_shows_what_a_tool_was_given():
+    bound = tool(partial(lookup, user="hunter2"))
+    assert repr(bound) == "<Tool lookup>"
+    assert "hunter2" not in repr(list(functions_of(bound.kind)))
 
 
 def test_a_tool_can_show_an_image():
