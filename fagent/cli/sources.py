@@ -1,5 +1,7 @@
 """The runs that a command's argument names: in a file, a folder or a journal."""
 
+import re
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -7,32 +9,62 @@ import click
 
 import fagent
 from fagent import Trace, UsageError
+from fagent.cli.terminal import note
+
+errors_option = click.option(
+    "--errors",
+    metavar="PATTERN",
+    help="In a log with no mark for failures, mark the results that match this regular expression.",
+)
 
 
 def traces_in(
-    source: str | None, journal: str | None, number: int | None, strict: bool = False
+    source: str | None,
+    journal: str | None,
+    number: int | None,
+    strict: bool = False,
+    errors: str | None = None,
 ) -> list[Trace[Any]]:
-    """The runs in a trace file, a recording or a transcript, or the run with that id."""
-    from fagent.store import lines
-    from fagent.testing.recordings import exchanges
-    from fagent.testing.recordings import files as recordings
-
+    """The runs in a trace file, a recording, a log or a folder, or the run with that id."""
     if source is None:
         raise click.UsageError("Name a file, or a run and its --journal.")
     if journal is not None:
         with fagent.Journal(journal, read_only=True) as stored:
             if source in stored or not Path(source).exists():
                 return [stored.load(source, strict=strict)]
-    if lines.is_database(source):
-        raise UsageError(f"{source} is a database. Write: ID --journal {source}")
-    if lines.kind_of(source) == "recording":
-        traces = [exchanges.trace_of(lane) for lane in recordings.read(source)]
-    elif lines.is_ours(source):
-        traces = [fagent.load(source, strict=strict)]
-    else:
-        from fagent.transcripts import read
-
-        traces = read(source)
+    traces = _own_file(source, strict) if Path(source).is_file() else None
+    if traces is None:
+        traces = _log(source, errors)
     if not 0 < (number or 1) <= len(traces):
         raise UsageError(f"{source} has {len(traces)} runs.")
     return traces if number is None else [traces[number - 1]]
+
+
+def _own_file(path: str, strict: bool) -> list[Trace[Any]] | None:
+    """The runs in a file that fagent wrote, or None for another program's."""
+    from fagent.store import lines
+
+    if lines.is_database(path):
+        raise UsageError(f"{path} is a database. Write: ID --journal {path}")
+    if not lines.is_ours(path):
+        return None
+    if lines.kind_of(path) != "recording":
+        return [fagent.load(path, strict=strict)]
+    from fagent.testing.recordings import exchanges, files
+
+    return [exchanges.trace_of(lane) for lane in files.read(path)]
+
+
+def _log(path: str, errors: str | None) -> list[Trace[Any]]:
+    from fagent.transcripts import LogWarning, read
+
+    try:
+        is_error = None if errors is None else re.compile(errors).search
+    except re.error as error:
+        raise UsageError(f"--errors takes a regular expression: {error}.") from None
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", LogWarning)
+        traces = read(path, is_error)
+    for warning in caught:
+        note(str(warning.message))
+    return traces

@@ -10,7 +10,7 @@ import click
 import fagent
 from fagent import Trace, UsageError
 from fagent.cli.agents import imported
-from fagent.cli.sources import traces_in
+from fagent.cli.sources import errors_option, traces_in
 from fagent.cli.terminal import note, say
 from fagent.core.text import clip
 
@@ -32,6 +32,7 @@ def _one(traces: list[Trace[Any]]) -> Trace[Any]:
 @click.option("--at", type=int, help="Show the state after this many decisions.")
 @click.option("--full", is_flag=True, help="Do not cut long texts.")
 @click.option("--html", metavar="OUT", help="Write the explorer as one file that works offline.")
+@errors_option
 @_run
 @_journal
 @_id
@@ -40,15 +41,16 @@ def show(
     at: int | None,
     full: bool,
     html: str | None,
+    errors: str | None,
     number: int | None,
     journal: str | None,
     id: str | None,
 ) -> None:
-    """Show a trace, a recording, an OpenAI or Anthropic transcript, or a stored run."""
+    """Show a trace, a recording, another program's log, a folder of logs, or a stored run."""
     from fagent.render import state_text, trace_text
 
     journal, source = (journal or source, id) if id else (journal, source)
-    traces = traces_in(source, journal, number)
+    traces = traces_in(source, journal, number, errors=errors)
     if at is not None:
         trace = _one(traces)
         if not -len(trace) - 1 <= at <= len(trace):

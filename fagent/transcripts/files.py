@@ -1,100 +1,170 @@
-"""Files of transcripts, in whichever layout and format they were saved."""
+"""The JSON values in a file: one value, JSON Lines, or indented values in a row.
 
-import os
+The file is read in chunks, and a list at its start is read item by item, so that a large log is
+never in memory whole.
+"""
+
+import io
+import json
+import re
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
+from typing import IO
 
 from fagent.core.errors import FormatError
-from fagent.core.text import clip
-from fagent.store.lines import PathLike, damaged, parse
-from fagent.trace import Trace
-from fagent.transcripts.anthropic import ANTHROPIC
-from fagent.transcripts.entries import Format, located
-from fagent.transcripts.folding import numbered, trace_of
-from fagent.transcripts.openai import OPENAI
+from fagent.transcripts.archives import unpacked
+from fagent.transcripts.entries import Line, Note
+from fagent.transcripts.fields import Untrusted
 
-MAX_SIZE = 512 * 2**20
-_ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking", "image")
-# Keys beside `messages` that hold more of the conversation. Others, such as a score, are not read.
-_UNREAD = ("functions", "choices", "response", "completion", "instructions", "system_prompt")
+_CHUNK = 2**18
+_SPACE = re.compile(r"[ \t\r\n\ufeff]*")  # files that were joined keep their byte-order marks
+_LONGEST_TOKEN = 16  # an error this near a chunk's end may be only a literal or escape cut in two
+_decode = json.JSONDecoder().raw_decode
 
 
-def read(path: PathLike) -> list[Trace[str]]:
-    """The runs in a JSON or JSON Lines file of OpenAI's or Anthropic's messages.
+class NotJson(FormatError):
+    """The file is of some other kind."""
 
-    A run is a list of messages, or an object with `messages` and perhaps `system`, `tools` and
-    `model`. The file holds one run, or a list or lines of runs, or the lines of one run.
+
+class _CutShort(FormatError):
+    """The file ends inside a value."""
+
+
+def values_in(file: io.BufferedReader, notes: list[str]) -> Iterator[Line]:
+    """Each value with its place. If the first is a list, it comes as an iterator of `Line`.
+
+    A last value that is cut short is left out, and `notes` gains a sentence that says so.
     """
-    name, items = os.fspath(path), list(_values(path))
-    if not items:
-        raise FormatError(f"{name} is empty: it holds no messages.")
-    if len(items) == 1 and isinstance(values := items[0][1], list):
-        items = [(f"item {at}", value) for at, value in enumerate(values)]
-        if not any(map(_is_run, values)):
-            with located(name):
-                return [_run(values)]
-    if isinstance(first := items[0][1], dict) and "role" in first and not _is_run(first):
+    scanner = _Scanner(unpacked(file))
+    if not scanner.peek():
+        raise FormatError("it is empty")
+    place = f"line {scanner.line}"
+    if scanner.peek() == "[":
+        yield Line(place, scanner.items())
+    else:
+        yield Line(place, scanner.value())
+    while scanner.peek():
+        place = f"line {scanner.line}"
         try:
-            return [trace_of(_format_of({"messages": [value for _, value in items]}), items)]
-        except FormatError as error:
-            raise FormatError(f"{name}, {error}") from None
-    runs = []
-    for place, value in items:
-        with located(f"{name}, {place}" if len(items) > 1 else name):
-            runs.append(_run(value))
-    return runs
-
-
-def _values(path: PathLike) -> Iterator[tuple[str, Any]]:
-    """The file's one JSON value, or that of each line."""
-    with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-        if os.fstat(file.fileno()).st_size > MAX_SIZE:
-            raise FormatError(f"{os.fspath(path)} is over {MAX_SIZE >> 20} MB. Split it.")
-        text = file.read()
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    for number, line in lines:
-        try:
-            yield f"line {number}", parse(line)
-        except FormatError as error:
-            if number != lines[0][0]:
-                raise damaged(path, number, error) from None
-            with located(os.fspath(path)):
-                yield f"line {number}", parse(text)
+            yield Line(place, scanner.value())
+        except _CutShort:
+            notes.append(
+                f"{place} is cut short, so the log was read up to there. "
+                "It may still be being written."
+            )
             return
 
 
-def _is_run(value: Any) -> bool:
-    return isinstance(value, list) or (isinstance(value, dict) and "messages" in value)
+def values_beside(path: Path) -> tuple[list[Line], list[Note]]:
+    """The values in a file that a log refers to, with a note for what could not be read."""
+    lines: list[Line] = []
+    problems: list[str] = []
+    try:
+        with open(path, "rb") as file:
+            for place, value in values_in(file, problems):
+                whole = [item.value for item in value] if isinstance(value, Iterator) else value
+                lines.append(Line(f"{path.name}, {place}", whole))
+    except (FormatError, OSError) as error:
+        problems.append(getattr(error, "strerror", None) or str(error))
+    return lines, [Note(f"part of the file {path.name}", problem) for problem in problems]
 
 
-def _run(value: Any) -> Trace[str]:
-    if not _is_run(value):
-        found = f"has the keys {list(value)}" if isinstance(value, dict) else f"is {value!r}"
-        raise FormatError(
-            "expected a run (a list of messages, or an object with 'messages') or, on every line, "
-            f"a message with a 'role', but it {clip(found)}"
-        )
-    run = {"messages": value} if isinstance(value, list) else value
-    for key in filter(run.get, _UNREAD):
-        raise FormatError(f"{key!r} would be lost; move it to 'messages' or 'tools', or remove it")
-    request = {key: run.get(key) for key in ("system", "tools", "model")}
-    return trace_of(_format_of(run), numbered(run["messages"]), **request)
+class _Scanner:
+    """A position in a file's text, with a window of the text that follows it."""
 
+    def __init__(self, file: IO[bytes]) -> None:
+        buffered = io.BufferedReader(file)  # type: ignore[type-var]
+        encoding = json.detect_encoding(buffered.peek(4)[:4])
+        # Bad bytes are refused value by value, as a file being written may end inside a character.
+        self._file = io.TextIOWrapper(buffered, encoding, errors="surrogateescape")
+        self._text = ""
+        self._at = 0
+        self._on_one_line = False  # whether the previous value was
+        self.line = 1
 
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    def peek(self) -> str:
+        """The next character that is not a space, or "" at the end."""
+        while True:
+            space = _SPACE.match(self._text, self._at)
+            assert space is not None
+            self._move_to(space.end())
+            if self._at < len(self._text) or not self._read_more():
+                return self._text[self._at : self._at + 1]
 
+    def value(self) -> Untrusted:
+        """The JSON value that starts here."""
+        while True:
+            try:
+                value, end = _decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                near_end = error.pos > len(self._text) - _LONGEST_TOKEN
+                may_go_on = near_end or error.msg.startswith("Unterminated string")
+                if may_go_on and self._read_more():
+                    continue
+                raise self._refusal(error, at_end=may_go_on) from None
+            except RecursionError:
+                raise FormatError(f"line {self.line}: it is nested too deeply") from None
+            except ValueError:
+                raise FormatError(f"line {self.line}: a number has too many digits") from None
+            if end < len(self._text) or not self._read_more():  # a number may go on
+                self._require_unicode(end)
+                self._on_one_line = self._move_to(end) == 0
+                return value
 
-def _format_of(run: dict[str, Any]) -> Format:
-    """By the first thing that only one of them has. Plain text reads the same in both."""
-    for message in _objects(run["messages"]):
-        if message.get("tool_calls") or message.get("role") in ("tool", "developer"):
-            return OPENAI
-        for block in _objects(message.get("content")):
-            if block.get("type") == "image_url":
-                return OPENAI
-            if block.get("type") in _ANTHROPIC_BLOCKS or block.get("citations"):
-                return ANTHROPIC
-    for tool in _objects(run.get("tools")):
-        return OPENAI if "function" in tool else ANTHROPIC
-    return ANTHROPIC if run.get("system") else OPENAI
+    def items(self) -> Iterator[Line]:
+        """The items of the list that starts here."""
+        self._at += 1
+        index = 0
+        while self.peek() != "]":
+            if index:
+                self._pass_comma()
+            yield Line(f"item {index}", self.value())
+            index += 1
+        self._at += 1
+
+    def _pass_comma(self) -> None:
+        if self.peek() != ",":
+            cause = "a comma is missing" if self.peek() else "it is cut short inside a list"
+            raise FormatError(f"line {self.line}: {cause}")
+        self._at += 1
+        self.peek()
+
+    def _move_to(self, position: int) -> int:
+        newlines = self._text.count("\n", self._at, position)
+        self.line += newlines
+        self._at = position
+        return newlines
+
+    def _read_more(self) -> bool:
+        """The window grows fourfold, so parsing a large value again takes linear time in all."""
+        try:
+            more = self._file.read(max(_CHUNK, 3 * (len(self._text) - self._at)))
+        except UnicodeError as error:
+            raise FormatError(f"it is damaged or cut short ({error})") from None
+        if more:
+            self._text = self._text[self._at :] + more
+            self._at = 0
+        return bool(more)
+
+    def _require_unicode(self, end: int) -> None:
+        if self._text.isascii():
+            return
+        try:
+            self._text[self._at : end].encode()
+        except UnicodeEncodeError as error:
+            line = self.line + self._text.count("\n", self._at, self._at + error.start)
+            raise FormatError(f"line {line}: it is not UTF-8; save the file as UTF-8") from None
+
+    def _refusal(self, error: json.JSONDecodeError, at_end: bool) -> FormatError:
+        rest = self._text[self._at :].rstrip()
+        line = self.line + self._text.count("\n", self._at, error.pos)
+        if self._text.startswith(("<<<<<<<", "=======", ">>>>>>>"), error.pos):
+            return FormatError(f"line {line}: it is a merge conflict marker; keep one side")
+        if not rest.startswith(("{", "[", '"')) and rest:
+            return NotJson(f"line {line}: it is not JSON, as it starts with {rest[:20]!r}")
+        if self._on_one_line and "\n" in rest[: error.pos - self._at + 1]:
+            return FormatError(f"line {self.line}: it is cut short, and more lines follow it")
+        after = self._text[error.pos :]
+        if at_end and ("\n" not in after or not after.strip()):
+            return _CutShort(f"line {line}: it is cut short")
+        return FormatError(f"line {line}: it is not valid JSON ({error.msg.removesuffix(' at')})")

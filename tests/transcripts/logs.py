@@ -72,3 +72,22 @@ ANTHROPIC = {
         assistant("Rain."),
     ],
 }
+PNG = b"\x89PNG\r\n\x1a\n"
+
+
+def said(trace):
+    """The role and text of each message at the end of a trace."""
+    return [(message.role, message.content) for message in trace.state["messages"]]
+
+
+def kinds(trace):
+    return " ".join(type(decision).__name__ for decision in trace)
+
+
+def of_type(kind, trace):
+    return [decision for decision in trace if isinstance(decision, kind)]
+
+
+def notes(trace):
+    """What the trace shows in the place of things that it cannot hold."""
+    return [d.value for d in trace if getattr(d, "key", None) == "fagent.not_imported"]

@@ -1,3 +1,5 @@
+"""OpenAI's and Anthropic's messages, in and out."""
+
 import json
 
 import pytest
@@ -7,11 +9,14 @@ from fagent import (
     Agent,
     Ask,
     Call,
+    Citation,
     Compact,
     Configure,
+    File,
     Finish,
     FormatError,
     Halt,
+    HostedCall,
     Observe,
     Opaque,
     Trace,
@@ -32,15 +37,14 @@ from tests.transcripts.logs import (
     assistant,
     call,
     calls,
+    kinds,
+    notes,
+    said,
     text,
     use,
     used,
     user,
 )
-
-
-def said(trace):
-    return [(message.role, message.content) for message in trace.state["messages"]]
 
 
 def test_both_formats_give_the_same_trace_and_each_converts_to_the_other():
@@ -53,7 +57,7 @@ def test_both_formats_give_the_same_trace_and_each_converts_to_the_other():
         SCHEMA,
     )
     assert to_openai(trace) == OPENAI["messages"]
-    assert to_anthropic(trace) == {key: ANTHROPIC[key] for key in ("system", "messages")}
+    assert to_anthropic(trace) == {key: ANTHROPIC[key] for key in ("system", "tools", "messages")}
 
 
 SYSTEM, DEVELOPER = {"role": "system", "content": "A"}, {"role": "developer", "content": "B"}
@@ -203,32 +207,86 @@ def test_a_run_exports_its_history_as_it_stands():
 @pytest.mark.parametrize(
     ("parse", "message", "cause"),
     [
-        (from_openai, user([{"type": "input_audio"}]), "'input_audio'"),
-        (from_openai, user([{"type": "file"}]), "'file'"),
-        (from_openai, {"role": "function", "content": "1"}, "role 'function'"),
-        (from_openai, assistant(None, function_call={"name": "f"}), "'function_call'"),
-        (from_openai, assistant(None, audio={"id": "a"}), "'audio'"),
-        (from_openai, calls({"type": "custom"}), "'custom'"),
-        (from_openai, {"role": "user", "parts": ["q"]}, "'parts'"),
-        (from_openai, answer("a", "1"), "'a' answers no open call"),
-        (from_openai, assistant([use("a")]), "'tool_use'"),
+        (from_openai, assistant([use("a")]), "Use from_anthropic"),
         (from_openai, user(7), "'content'.* is 7"),
         (from_openai, {"content": "q"}, "'role' should be text, but is missing"),
         (from_openai, "q", "should be an object"),
-        (from_anthropic, user([{"type": "document"}]), "'document'"),
-        (from_anthropic, assistant([{"type": "server_tool_use"}]), "'server_tool_use'"),
-        (
-            from_anthropic,
-            assistant([text("a") | {"citations": [{"cited_text": "b"}]}]),
-            "'citations'",
-        ),
-        (from_anthropic, user([{"type": "image", "source": {"type": "file"}}]), "'file'"),
-        (from_anthropic, calls(call("a")), "'tool_calls'"),
+        (from_anthropic, calls(call("a")), "Use from_openai"),
     ],
 )
-def test_what_a_trace_cannot_hold_is_refused_by_name_and_place(parse, message, cause):
+def test_a_misshapen_message_is_refused_by_name_and_place(parse, message, cause):
     with pytest.raises(FormatError, match=rf"^messages\[1\]: .*{cause}"):
         parse([user("q"), message])
+
+
+@pytest.mark.parametrize(
+    ("parse", "message", "shown"),
+    [
+        (from_openai, user([{"type": "input_audio"}]), "[Not imported: input_audio]"),
+        (from_openai, user([{"type": "new", "a": 1}]), '[Not imported: new {"a": 1}]'),
+        (from_openai, assistant(None, audio={"id": "a"}), '[Not imported: audio {"id": "a"}]'),
+        (from_openai, {"role": "user", "parts": ["q"]}, '[Not imported: parts ["q"]]'),
+        (
+            from_openai,
+            answer("a", "1"),
+            "[A result of a, which answers no open call in the log]\n1",
+        ),
+        (
+            from_anthropic,
+            user([{"type": "image", "source": {"type": "file"}}]),
+            '[Not imported: image {"type": "file"}]',
+        ),
+    ],
+)
+def test_what_a_trace_cannot_hold_leaves_a_placeholder(parse, message, shown):
+    assert said(parse([user("q"), message]))[1][1] == shown
+
+
+def test_a_message_of_an_unknown_role_is_shown_and_not_sent():
+    trace = from_openai([user("q"), assistant("a"), {"role": "judge", "content": "Good."}])
+    assert (trace.answer, len(said(trace))) == ("a", 2)
+    assert "'judge'" in notes(trace)[0] and "Good." in notes(trace)[0]
+
+
+def test_a_late_result_joins_its_call():
+    log = [user("q"), calls(call("a")), user("Hurry."), calls(call("b"))]
+    trace = from_openai([*log, answer("b", "B"), answer("a", "A")])
+    assert [text for _, text in said(trace)] == ["q", "", "A", "Hurry.", "", "B"]
+
+
+def test_the_older_function_call_and_custom_tools_are_calls():
+    old = assistant(None, function_call={"name": "f", "arguments": "{}"})
+    custom = calls({"id": "c", "type": "custom", "custom": {"name": "sh", "input": "ls"}})
+    trace = from_openai([user("q"), old, {"role": "function", "name": "f", "content": "1"}, custom])
+    assert kinds(trace) == "Ask Act Observe Act"
+    assert trace[-1].calls == (Call("sh", {"input": "ls"}, "c"),)
+
+
+def test_documents_come_back_as_they_were():
+    source = {"type": "base64", "media_type": "application/pdf", "data": "aGk="}
+    log = [user([text("Read."), {"type": "document", "source": source, "title": "a.pdf"}])]
+    trace = from_anthropic(log)
+    assert trace[0].files == (File("aGk=", "application/pdf", "a.pdf"),)
+    assert to_anthropic(from_openai(to_openai(trace))) == {"messages": log}
+
+
+def test_hosted_calls_citations_and_reasoning_are_on_the_reply():
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"q": "x"}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}
+    quoted = text("rain") | {"citations": [{"url": "https://example.com", "cited_text": "wet"}]}
+    blocks = [THINKING, search, found, text("Expect "), quoted, text(".")]
+    reply = from_anthropic([user("q"), assistant(blocks)])[1]
+    assert (reply.text, reply.reasoning) == ("Expect rain.", "Two cities.")
+    assert reply.hosted == (HostedCall("web_search", '{"q": "x"}', "[]"),)
+    assert reply.citations == (Citation("https://example.com", "", "wet", 7, 11),)
+
+
+def test_a_response_beside_the_request_is_its_reply(one_run):
+    usage = {"prompt_tokens": 5, "completion_tokens": 2}
+    response = {"choices": [{"message": assistant("a")}], "usage": usage}
+    for beside in (response, {"response": response}):
+        trace = one_run({"messages": [user("q")], "system_prompt": "S", **beside})
+        assert (trace[0].system, trace.answer, trace.usage.tokens) == ("S", "a", 7)
 
 
 def test_what_cannot_be_exported_is_refused():
