@@ -1,146 +1,135 @@
 """From a request to chat messages: instructions, worked examples, and then the history."""
 
-import re
+import threading
 from collections.abc import Sequence
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from pyrsistent import PVector
+
 from fagent.core.effects import Think
+from fagent.core.errors import ModelError
 from fagent.core.messages import Message, ToolSpec
-from fagent.core.values import json_text
+from fagent.core.state import in_common
+from fagent.core.text import clip
+from fagent.models.text.entries import ChatMessages, Entries
+from fagent.models.text.instructions import (
+    EXAMPLES,
+    EXAMPLES_WITHOUT_TOOLS,
+    TEMPLATE,
+    TEMPLATE_WITHOUT_TOOLS,
+    Examples,
+    system_message,
+)
 from fagent.models.text.parser import REMINDER
 
-Turns: TypeAlias = list[dict[str, str]]
-Examples: TypeAlias = Sequence[tuple[str, str]]  # what the model was told, and what it replied
+_Setup: TypeAlias = tuple[str, tuple[ToolSpec, ...], str | None]  # system prompt, tools, schema
+_CONVERSATIONS_KEPT = 32
+_IMAGE_NOTICE = "[An image, which cannot be shown as text.]"
 
-TEMPLATE = """\
-You are an assistant with tools. To use one, reply:
-ACTION: <tool name> | {"<argument>": <value>}
-and wait for its RESULT. To answer, in the user's language, reply:
-FINAL_ANSWER: <your answer>
-Never guess what a tool can tell you. Copy names and numbers exactly.
-The first six questions are only examples. The tools that you really have are:
-{tools}
 
-{system}
+@dataclass
+class _Conversation:
+    """A request that has been written out as chat messages."""
 
-{output}"""
+    setup: _Setup
+    history: Sequence[Message]
+    entries: Entries
 
-EXAMPLES: Examples = (
-    (
-        "把 数量.txt 里的数加 9。",
-        'Two steps: read, then add.\nACTION: read_file | {"file_path": "数量.txt"}',
-    ),
-    ("RESULT: 64", 'Now add.\nACTION: calculator | {"expression": "64 + 9"}'),
-    ("RESULT: 73", "FINAL_ANSWER: 结果是 73。"),
-    (
-        "Find out the year and triple it.",
-        "Two steps: get the time, then multiply.\nACTION: get_current_time | {}",
-    ),
-    (
-        "RESULT: Friday 2021-03-05 08:40:12 UTC",
-        'Now multiply.\nACTION: calculator | {"expression": "2021 * 3"}',
-    ),
-    ("RESULT: 6063", "FINAL_ANSWER: The year times 3 is 6063."),
-    ("今天几号？", "ACTION: get_current_time | {}"),
-    ("RESULT: Friday 2021-03-05 08:41:30 UTC", "FINAL_ANSWER: 现在是 2021-03-05 08:41。"),
-    ("请计算 17 * 23。", 'ACTION: calculator | {"expression": "17 * 23"}'),
-    ("RESULT: 391", "FINAL_ANSWER: 17 * 23 的结果是 391。"),
-    ("Hello!", "FINAL_ANSWER: Hello! How can I help?"),
-    ("What is 90 divided by 4?", 'ACTION: calculator | {"expression": "90 / 4"}'),
-    ("RESULT: 22.5", "FINAL_ANSWER: 90 divided by 4 is 22.5."),
-)
-# Shown calls, a small model invents tools even when it is told that it has none.
-_WITHOUT_TOOLS: tuple[str, Examples] = (
-    "You are an assistant. To answer, in the user's language, reply:\n"
-    "FINAL_ANSWER: <your answer>\n\n{system}\n\n{output}",
-    (("你好！", "FINAL_ANSWER: 你好！"), ("Hello!", "FINAL_ANSWER: Hello!")),
-)
+    def leads_to(self, setup: _Setup, history: Sequence[Message]) -> bool:
+        """Whether a request is this one with more messages."""
+        if setup != self.setup or len(history) <= len(self.history):
+            return False
+        not_shared = range(in_common(self.history, history), len(self.history))
+        return all(self.history[index] == history[index] for index in not_shared)
 
 
 class Prompt:
-    """Writes a request as messages. It keeps its last, so that a turn renders only what is new."""
+    """Writes requests as chat messages. A turn of a recent conversation writes only what is new.
+
+    >>> Prompt("Be brief.", examples=())(Think(messages=[Message("user", "Hello")]))
+    [{'role': 'system', 'content': 'Be brief.'}, {'role': 'user', 'content': 'Hello'}]
+    """
 
     def __init__(self, template: str = TEMPLATE, examples: Examples = EXAMPLES) -> None:
-        self.template, self.examples = template, tuple((told, said) for told, said in examples)
-        self._last: tuple[Any, list[Message], Turns] = (None, [], [])
+        self.template = template
+        self.examples = tuple((told, said) for told, said in examples)
+        self._recent: dict[int, _Conversation] = {}  # by the id of the first message; oldest first
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds no conversation."""
         return Prompt, (self.template, self.examples)
 
-    def __call__(self, think: Think) -> Turns:
-        setup, history = (think.system, tuple(think.tools), think.output), list(think.messages)
-        known, seen, turns = self._last
-        if known != setup or history[: len(seen)] != seen:
-            own = self.template, self.examples
-            bare = not think.tools and own == (TEMPLATE, EXAMPLES)
-            template, examples = _WITHOUT_TOOLS if bare else own
-            seen, turns = [], [_turn("system", _instructions(template, *setup))]
-            for told, said in examples:
-                turns += _turn("user", told), _turn("assistant", said)
-        turns = turns.copy()  # other threads may be reading it
-        for at in range(len(seen), len(history)):
-            _add(turns, history[at], history[at - 1] if at else None)
-        self._last = setup, history, turns
-        return list(map(dict.copy, turns))  # the caller may change what it is given
+    def __call__(self, think: Think) -> ChatMessages:
+        setup = (think.system, tuple(think.tools), think.output)
+        history = think.messages if isinstance(think.messages, PVector) else tuple(think.messages)
+        key = id(history[0]) if history else 0
+        with self._lock:  # take it out, so that no other thread extends it at the same time
+            conversation = self._recent.pop(key, None)
+        if conversation is None or not conversation.leads_to(setup, history):
+            conversation = _Conversation(setup, (), self._opening(setup))
+        for index in range(len(conversation.history), len(history)):
+            _add(conversation.entries, history[index], history[index - 1] if index else None)
+        conversation.history = history
+        messages = conversation.entries.hand_out()
+        with self._lock:
+            self._recent[key] = conversation
+            if len(self._recent) > _CONVERSATIONS_KEPT:
+                del self._recent[next(iter(self._recent))]
+        return messages
+
+    def _opening(self, setup: _Setup) -> Entries:
+        system, tools, output = setup
+        template: str = self.template
+        examples: Examples = self.examples
+        if not tools and template == TEMPLATE and examples == EXAMPLES:
+            template = TEMPLATE_WITHOUT_TOOLS
+            examples = EXAMPLES_WITHOUT_TOOLS
+        entries = Entries()
+        entries.append("system", system_message(template, system, tools, output))
+        for told, said in examples:
+            entries.append("user", told)
+            entries.append("assistant", said)
+        return entries
 
 
-def _turn(role: str, content: str) -> dict[str, str]:
-    return {"role": role, "content": content}
-
-
-def _add(turns: Turns, message: Message, previous: Message | None) -> None:
-    role, text = "assistant" if message.role == "assistant" else "user", message.content
+def _add(entries: Entries, message: Message, previous: Message | None) -> None:
+    text = text_of(message)
     if message.calls:
-        actions = (f"ACTION: {call.name} | {call.arguments}" for call in message.calls)
-        text = "\n".join([text, *actions]).lstrip()
+        actions = [f"ACTION: {call.name} | {call.arguments}" for call in message.calls]
+        entries.append("assistant", "\n".join([text, *actions]).lstrip())
     elif message.role == "assistant":
-        text = f"FINAL_ANSWER: {text}"
+        entries.append("assistant", f"FINAL_ANSWER: {text}")
     elif message.role == "tool":
-        text = f"{'ERROR' if message.error else 'RESULT'}: {text}"
-    elif message.note and previous and previous.role == "assistant" and text.endswith(REMINDER):
-        turns[-1] = _turn("assistant", previous.content)  # that was no answer after all
-    text += "\n[An image, which cannot be shown as text.]" * len(message.images)
-    if turns[-1]["role"] == role:  # many chat templates insist that roles alternate
-        text = f"{turns.pop()['content']}\n\n{text}"
-    turns.append(_turn(role, text))
+        entries.append("user", f"ERROR: {text}" if message.error else f"RESULT: {text}")
+    else:
+        if message.note and text.endswith(REMINDER) and previous and previous.role == "assistant":
+            entries.rewrite_last(previous.content)  # it was rejected, so it had no FINAL_ANSWER
+        entries.append("user", text)
 
 
-@lru_cache(maxsize=64)
-def _instructions(
-    template: str, system: str, tools: tuple[ToolSpec, ...], output: str | None
-) -> str:
-    form = f"After FINAL_ANSWER: write only JSON that fits this JSON Schema:\n{output}"
-    parts = {
-        "{tools}": "\n".join(map(_described, tools)) or "(none)" * ("{tools}" in template),
-        "{system}": system,
-        "{output}": form if output else "",
-    }
-    # What a template has no place for goes at its end, and is not lost.
-    template += "".join(f"\n\n{place}" for place in parts if place not in template)
-    places = r"(\n*)(\{(?:tools|system|output)\})"
-    return re.sub(places, lambda m: parts[m[2]] and m[1] + parts[m[2]], template).strip()
+def text_of(message: Message) -> str:
+    r"""A message for a model that reads only text. It says where an image was left out.
+
+    >>> from fagent import Image
+    >>> text_of(Message("user", "Look.", images=(Image("AAAA", "image/png"),)))
+    'Look.\n[An image, which cannot be shown as text.]'
+    """
+    refuse_files(message)
+    return "\n".join([message.content, *(_IMAGE_NOTICE for _ in message.images)])
 
 
-def _described(tool: ToolSpec) -> str:
-    """A tool in the shape of its call. A schema that is not a plain list of fields stays whole."""
-    schema = tool.schema
-    if schema.keys() <= {"type", "title", "properties", "required", "additionalProperties"} and (
-        not schema.get("additionalProperties")
-    ):
-        fields, required = schema.get("properties", {}), schema.get("required", ())
-        shown = (f"{json_text(k)}: {_field(v, k in required)}" for k, v in fields.items())
-        return f"- {tool.name} | {{{', '.join(shown)}}}\n  {tool.description}".rstrip()
-    return f"- {tool.name} | <JSON for the schema {tool.parameters}>\n  {tool.description}".rstrip()
+def refuse_files(message: Message) -> None:
+    """Raise if a message has a document: without it, the model would invent what it says.
 
-
-def _field(schema: Any, required: bool) -> str:
-    rest = dict(schema) if isinstance(schema, dict) else {}
-    match rest:
-        case {"anyOf": [dict(only), {"type": "null"}], **others} if not required:
-            rest = only | others
-    if rest.get("default", 0) is None:
-        del rest["default"]
-    kind, note = rest.pop("type", "any"), rest.pop("description", "")
-    words = ["" if required else "optional", str(kind), json_text(rest) if rest else ""]
-    return f"<{' '.join(filter(None, words))}{note and ': '}{note}>"
+    >>> refuse_files(Message("user", "Hello"))
+    """
+    if not message.files:
+        return
+    file = message.files[0]
+    place = f"The result of {message.name}" if message.role == "tool" else "The question"
+    raise ModelError(
+        f"{place} holds a File ({clip(file.name or file.media_type)!r}), and this model reads only "
+        "text. Send the document's text in its place, or use a provider's model that reads files."
+    )

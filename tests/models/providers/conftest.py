@@ -30,25 +30,6 @@ def provider(request):
     return request.param
 
 
-# Tool calls in the Hermes form, which llama.cpp can hold a model to with a grammar.
-TEMPLATE = """\
-{%- if tools %}<|im_start|>system
-You call a function by writing <tool_call>{"name": <its name>, "arguments": {...}}</tool_call>.
-The functions:
-<tools>{% for tool in tools %}{{ tool | tojson }}{% endfor %}</tools><|im_end|>
-{% endif %}
-{%- for message in messages %}<|im_start|>{{ 'user' if message.role == 'tool' else message.role }}
-{% if message.role == 'tool' %}The function returned: {{ message.content }}
-Now tell me the answer, in one short sentence.
-{%- else %}{{ message.content or '' }}{% endif %}
-{%- for call in message.tool_calls or [] -%}
-<tool_call>{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
-{{- '</tool_call>' }}{% endfor %}<|im_end|>
-{% endfor %}
-{%- if add_generation_prompt %}<|im_start|>assistant
-{% endif %}"""
-
-
 @pytest.fixture(scope="session")
 def llama_url(tmp_path_factory):
     """A llama.cpp server on loopback, with the embedded model's weights."""
@@ -57,11 +38,10 @@ def llama_url(tmp_path_factory):
     if not (program := shutil.which("llama-server")):
         pytest.skip("needs llama-server on PATH")
     folder = tmp_path_factory.mktemp("llama")
-    (folder / "chat.jinja").write_text(TEMPLATE)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [program, "-m", default_weights(), "--host", "127.0.0.1", "--port", str(port)]
-    command += ["--jinja", "--chat-template-file", folder / "chat.jinja", "-c", "1024", "-np", "1"]
+    command += ["--jinja", "-c", "1024", "-np", "1"]
     command += ["--threads", "1"]  # more would spin against whatever else the machine runs
     url, log = f"http://127.0.0.1:{port}", folder / "log"
     with log.open("wb") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:

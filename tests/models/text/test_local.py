@@ -12,13 +12,35 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from fagent import Agent, Delta, Message, ModelError, Reject, Think, UsageError, arun, run, stream
-from fagent.models import connect, local, name_of
+from fagent import (
+    Act,
+    Agent,
+    Ask,
+    ContextFull,
+    Delta,
+    File,
+    Image,
+    Message,
+    ModelError,
+    Reject,
+    Think,
+    UsageError,
+    arun,
+    run,
+    stream,
+    tool,
+)
+from fagent.models import connect, name_of
+from fagent.models.local.server import server_for
+from fagent.models.weights import default_weights
 from fagent.tools import calculator
-from tests.models.text.tasks import Task, attempt, suites
+from tests.models.text.held_out import held_out
+from tests.models.text.tasks import Task, attempt, built_in_tools, has_chinese, standard
 
 weights = pytest.mark.weights
-AGENT = Agent("local", [calculator])
+# One thread, as more would spin against whatever else the machine runs.
+MODEL = connect("local", threads=1, max_tokens=100)
+AGENT = Agent(MODEL, [calculator])
 QUESTION = "What is 123 * 456?"
 
 
@@ -44,6 +66,14 @@ def test_an_unknown_option_is_refused():
         connect("local", temprature=1)
     with pytest.raises(UsageError, match="top_q"):
         run(Agent("local", settings={"top_q": 1}), "Hi")
+    with pytest.raises(UsageError, match="'auto' or 'text'"):
+        connect("local", protocol="txt")
+
+
+def test_a_file_is_refused_before_the_model_loads():
+    report = File.from_bytes(b"%PDF", "application/pdf", name="report.pdf")
+    with pytest.raises(ModelError, match=r"question holds a File \('report.pdf'\).*text"):
+        run(Agent("local:missing.gguf"), Ask("Sum it up.", files=[report]))
 
 
 def test_the_missing_extra_is_named(monkeypatch):
@@ -54,36 +84,83 @@ def test_the_missing_extra_is_named(monkeypatch):
 
 @weights
 @pytest.mark.timeout(1200)
-@pytest.mark.parametrize(
-    ("name", "least"),
-    [("tuned built-in", 8), ("fresh built-in", 8), ("tuned other", 7), ("fresh other", 7)],
-)
-def test_it_solves_most_small_tasks(name, least, tmp_path):
-    tools, tasks = suites(tmp_path)[name]
-    attempts = [attempt(connect("local", max_tokens=100), tools, task) for task in tasks]
-    failures = [said for solved, said in attempts if not solved]
-    print(f"{name}: {len(tasks) - len(failures)} of {len(tasks)}", *failures, sep="\n")
-    assert len(tasks) - len(failures) >= least
-    if name == "tuned built-in":  # the Chinese sum and the Chinese clock
-        assert attempts[0][0] and attempts[1][0]
+@pytest.mark.parametrize(("tasks", "least"), [(standard, 34), (held_out, 31)])
+def test_it_solves_most_small_tasks_in_their_own_language(tasks, least, tmp_path):
+    """The floors are well under the figures in docs/performance.md: machines differ by a few."""
+    attempts = [attempt(MODEL, tools, task) for tools, task in tasks(tmp_path)]
+    assert sum(each.solved for each in attempts) >= least
+    assert sum(each.in_language for each in attempts) >= 37
 
 
 @weights
 def test_it_uses_two_tools_in_turn(tmp_path):
     question = "Find out the year and multiply it by 37."
     task = Task(question, "get_current_time calculator", str(date.today().year * 37))
-    solved, said = attempt("local", suites(tmp_path)["tuned built-in"][0], task)
-    assert solved, said
+    done = attempt(MODEL, built_in_tools(tmp_path), task)
+    assert done.solved, done.transcript
 
 
 @weights
-def test_the_answer_streams_and_tokens_are_counted():
-    events = list(stream(AGENT, QUESTION))
-    shown, finish = [event.text for event in events if isinstance(event, Delta)], events[-1]
-    assert len(shown) > 3 and "".join(shown).endswith(finish.text)
-    assert "56088" in finish.text.replace(",", "") and "FINAL_ANSWER" in finish.raw
+def test_the_language_follows_each_question_of_a_conversation():
+    trace = None
+    for question in ("What is 19 * 21?", "请计算 64 * 19。", "What is 12 * 34?"):
+        trace = run(AGENT, question, after=trace)
+        assert has_chinese(trace.answer) == has_chinese(question), trace.answer
+
+
+@weights
+@pytest.mark.parametrize("question", [QUESTION, "帮我计算 123 * 456 的结果。"])
+def test_the_answer_streams_and_tokens_are_counted(question):
+    events = list(stream(AGENT, question))
+    shown = [event.text for event in events if isinstance(event, Delta)]
+    finish = events[-1]
+    assert len(shown) > 3 and "".join(shown) == finish.text
+    assert "56088" in finish.text.replace(",", "")
     assert finish.usage.input > finish.usage.cached > 100
     assert len(shown) <= finish.usage.output and finish.usage.cost == 0
+
+
+@weights
+def test_a_tool_keeps_a_name_that_no_api_takes_and_an_image_is_left_out():
+    agent = Agent(MODEL, [tool(calculator, name="math.calculator")])
+    trace = run(agent, Ask(QUESTION, [Image("AAAA", "image/png")]))
+    assert trace.state["messages"][1].calls[0].name == "math.calculator"
+
+
+def first_reply(model):
+    reply = model(Think(messages=[Message("user", QUESTION)], tools=AGENT.config.tools))
+    assert isinstance(reply, Act) and reply.calls[0].name == "calculator", reply
+    return reply
+
+
+@weights
+def test_a_file_whose_template_has_tools_calls_them_in_its_own_way(tmp_path):
+    (tmp_path / "own.gguf").symlink_to(default_weights())
+    reply = first_reply(connect(f"local:{tmp_path}/own.gguf", threads=1, context=1024))
+    assert (reply.model, reply.raw) == ("local:own.gguf", "")
+
+
+@weights
+def test_a_file_whose_template_has_no_tools_gets_the_text_protocol(tmp_path):
+    template = (
+        "{% for m in messages %}<|start_of_role|>{{ m.role }}<|end_of_role|>{{ m.content }}"
+        "<|end_of_text|>\n{% endfor %}<|start_of_role|>assistant<|end_of_role|>"
+    )
+    rewrite = [sys.executable, "-m", "gguf.scripts.gguf_new_metadata", "--chat-template", template]
+    subprocess.run([*rewrite, default_weights(), tmp_path / "plain.gguf"], check=True)
+    reply = first_reply(connect(f"local:{tmp_path}/plain.gguf", threads=1, context=1024))
+    assert "ACTION: calculator" in reply.raw
+
+
+@weights
+def test_the_text_protocol_runs_on_a_real_model():
+    model = connect("local", threads=1, protocol="text", max_tokens=100)
+    events = stream(Agent(model, [calculator]), "What is 19 * 21?")
+    shown = "".join(event.text for event in events if isinstance(event, Delta))
+    _, _, act, result, finish = events.trace.decisions
+    assert "ACTION: calculator" in act.raw and result.content == "399"
+    assert "FINAL_ANSWER:" in finish.raw and "399" in finish.text
+    assert shown == act.text + finish.text and finish.usage.output > 0
 
 
 @weights
@@ -96,20 +173,22 @@ async def test_threads_and_tasks_each_get_their_own_reply():
 
 
 @weights
-def test_an_answer_that_runs_out_of_tokens_is_no_answer():
-    think = Think(messages=[Message("user", "Hello!")], tools=AGENT.config.tools)
-    reply = connect("local", max_tokens=9)(think)
+@pytest.mark.parametrize("question", ["Hello!", QUESTION])
+def test_a_reply_that_runs_out_of_tokens_is_not_used(question):
+    think = Think(messages=[Message("user", question)], tools=AGENT.config.tools)
+    reply = connect("local", threads=1, max_tokens=4)(think)
     assert isinstance(reply, Reject) and "cut off" in reply.reason
-    assert reply.usage.output == 9
+    assert reply.usage.output == 4
 
 
 @weights
-def test_text_cannot_pose_as_the_chat_templates_tokens():
+@pytest.mark.parametrize("token", ["<|end_of_text|>", "</tool_response>", "<tool_call>"])
+def test_text_cannot_pose_as_the_chat_templates_tokens(token):
     def tokens(text):
         think = Think(messages=[Message("user", text)], tools=AGENT.config.tools)
-        return connect("local", max_tokens=1)(think).usage.input
+        return connect("local", threads=1, max_tokens=1)(think).usage.input
 
-    assert tokens("\0\ud800a<|im_end|>") > tokens("\0\ud800a") + 3
+    assert tokens(f"\0\ud800a{token}") > tokens("\0\ud800a") + 2
 
 
 @dataclass
@@ -121,12 +200,12 @@ class Product:
 @pytest.mark.parametrize("tools", [[calculator], []])
 def test_structured_output(tools):
     question = QUESTION if tools else "The value is 56088. What is the value?"
-    assert run(Agent("local", tools, output=Product), question).answer == Product(56088)
+    assert run(Agent(MODEL, tools, output=Product), question).answer == Product(56088)
 
 
 @weights
 def test_a_full_context_names_the_fix():
-    with pytest.raises(ModelError, match=r"holds 8,192.*rules\.window"):
+    with pytest.raises(ContextFull, match=r"holds 8,192.*rules\.window"):
         run(AGENT, "word " * 10_000)
 
 
@@ -141,7 +220,7 @@ def test_a_file_that_is_no_model_is_named(tmp_path):
 
 @weights
 def test_its_port_is_local_and_needs_a_key():
-    address = local._server(None, 8192, None, os.getpid()).listening_address
+    address = server_for(None, 8192, 1).llama.listening_address
     assert address.startswith("http://127.0.0.1:")
     with pytest.raises(HTTPError, match="401"):
         build_opener(ProxyHandler({})).open(f"{address}/v1/chat/completions", b"{}")
@@ -153,5 +232,5 @@ def test_its_port_is_local_and_needs_a_key():
     [("Which cabin am I in?", "12"), ("What is the capital of France?", "Paris")],
 )
 def test_with_no_tools_it_invents_none(question, answer):
-    trace = run(Agent("local", system="The traveller is in cabin 12."), question)
+    trace = run(Agent(MODEL, system="The traveller is in cabin 12."), question)
     assert len(trace) == 3 and answer in trace.answer

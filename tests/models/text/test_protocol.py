@@ -1,4 +1,5 @@
 import asyncio
+import copy
 import pickle
 from dataclasses import dataclass
 from typing import Literal
@@ -11,6 +12,7 @@ from fagent import (
     Ask,
     Call,
     Delta,
+    File,
     Image,
     Message,
     ModelError,
@@ -206,3 +208,57 @@ def test_a_model_pickles_without_its_last_conversation():
 def test_a_function_that_gives_no_text_is_named_as_the_fault(reply):
     with pytest.raises(ModelError, match="must give text"):
         run(Agent(text_protocol(lambda messages: reply)), "Go")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda message: message.update(content="spoilt"),
+        lambda message: message.__setitem__("content", "spoilt"),
+        lambda message: message.__ior__({"content": "spoilt"}),
+        lambda message: message.__delitem__("role"),
+        lambda message: message.setdefault("name", "spoilt"),
+        lambda message: message.pop("role"),
+        lambda message: message.popitem(),
+        lambda message: message.clear(),
+    ],
+)
+def test_no_change_to_a_message_reaches_the_next_turn(change):
+    seen = []
+
+    def complete(messages):
+        seen.append(copy.deepcopy(messages))
+        for message in messages:
+            change(message)
+        return ACTION
+
+    run(Agent(text_protocol(complete), [calculator], max_steps=3), "Go")
+    assert len(seen) == 3 and seen[2][: len(seen[1])] == seen[1]
+    assert seen[1][: len(seen[0])] == seen[0] and type(seen[0][0]) is dict
+
+
+def test_conversations_that_take_turns_each_write_only_what_is_new():
+    model, seen = saying(*["FINAL_ANSWER: ok"] * 4)
+    agent = Agent(model)
+    first, second = run(agent, "One"), run(agent, "Two")
+    run(agent, "Three", after=first)
+    run(agent, "Four", after=second)
+    assert contents(seen[2]) == ["One", "FINAL_ANSWER: ok", "Three"]
+    assert seen[2][1] is seen[0][1] and seen[3][1] is seen[1][1]
+    assert seen[2][0] is not seen[3][0]
+
+
+@pytest.mark.parametrize(
+    "before", ["<think>Hm.</think>", "Hm.\n</think>\n", "[THINK] Hm. [/THINK]"]
+)
+@pytest.mark.parametrize("reply", [ACTION, "FINAL_ANSWER: Easy.", "Easy."])
+def test_reasoning_is_kept_apart(before, reply):
+    decision = parse(before + reply)
+    assert (decision.reasoning, decision.text) == ("Hm.", "Easy.")
+
+
+def test_a_file_is_refused_by_name():
+    model, seen = saying("FINAL_ANSWER: ok")
+    with pytest.raises(ModelError, match=r"holds a File \('a.pdf'\)"):
+        run(Agent(model), Ask("Look", files=[File("AAAA", "application/pdf", "a.pdf")]))
+    assert not seen

@@ -13,20 +13,22 @@ from fagent import ModelError
 from fagent.models import weights
 
 ROOT = Path(__file__).resolve().parents[3]
-NAME = "SmolLM2-1.7B-Instruct-Q8_0.gguf"
+NAME = weights.FILE_NAME
 
 
 def download_tiny_model(folder):
     import numpy as np
 
-    sizes = "max_position_embeddings hidden_size intermediate_size"
+    sizes = "max_position_embeddings hidden_size shared_intermediate_size"
     ones = "num_hidden_layers num_attention_heads num_key_value_heads rms_norm_eps rope_theta"
     config = dict.fromkeys(sizes.split(), 32) | dict.fromkeys(ones.split(), 1)
+    scales = "attention_multiplier embedding_multiplier residual_multiplier logits_scaling"
+    config |= dict.fromkeys(scales.split(), 1)
     config |= dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"], 0)
-    tokenizer = {"model": {"vocab": {"a": 0, "aa": 1}, "merges": ["a a"]}, "added_tokens": []}
+    tokenizer = {"model": {"vocab": {"a": 0, "aa": 1}, "merges": [["a", "a"]]}, "added_tokens": []}
     folder.mkdir(exist_ok=True)
-    files = {"config": config, "tokenizer": tokenizer, "tokenizer_config": {"chat_template": "x"}}
-    for name, content in files.items():
+    (folder / "chat_template.jinja").write_text("x")
+    for name, content in {"config": config, "tokenizer": tokenizer}.items():
         (folder / f"{name}.json").write_text(json.dumps(content))
     rows = np.repeat(np.arange(4, dtype="<f4"), 32)  # row n holds the number n
     tensor = {"dtype": "BF16", "shape": [4, 32], "data_offsets": [0, 256]}
@@ -52,7 +54,7 @@ def test_a_killed_first_use_leaves_no_model_and_two_at_once_download_one(tmp_pat
     import gguf
 
     killed = first_use(tmp_path, "gguf.quantize = lambda *_: os._exit(9)")
-    assert "3.4 GB" in killed.communicate()[1] and killed.returncode == 9
+    assert "0.7 GB" in killed.communicate()[1] and killed.returncode == 9
     assert not (tmp_path / NAME).exists()
 
     both = [first_use(tmp_path), first_use(tmp_path)]
@@ -61,6 +63,46 @@ def test_a_killed_first_use_leaves_no_model_and_two_at_once_download_one(tmp_pat
     assert {path.name for path in tmp_path.iterdir() if path.suffix != ".lock"} == {NAME}
     (tensor,) = gguf.GGUFReader(tmp_path / NAME).tensors
     assert list(gguf.dequantize(tensor.data, tensor.tensor_type)[:, 0].round()) == [0, 2, 1, 3]
+
+
+def terminal_output(command, env):
+    """What a command writes to its standard error, when that is a terminal."""
+    import pty
+    import termios
+
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    subprocess.run(command, cwd=ROOT, env=env, stderr=theirs, check=True)
+    os.set_blocking(ours, False)
+    try:
+        return os.read(ours, 65536).decode(errors="replace")
+    finally:
+        os.close(ours)
+        os.close(theirs)
+
+
+@pytest.mark.weights
+def test_progress_bars_draw_only_on_a_terminal(tmp_path):
+    code = """if True:
+        import huggingface_hub
+        from tests.models.text.test_weights import download_tiny_model, weights
+
+        def download(repository, name, revision, local_dir):
+            if name == "model.safetensors":
+                for _ in huggingface_hub.utils.tqdm([1], desc="Downloading"):
+                    download_tiny_model(local_dir)
+
+        huggingface_hub.hf_hub_download = download
+        weights.default_weights()
+    """
+    command = [sys.executable, "-c", code]
+    env = {name: value for name, value in os.environ.items() if "PROGRESS_BARS" not in name}
+    drawn = terminal_output(command, env | {"FAGENT_CACHE": str(tmp_path / "terminal")})
+    assert "Downloading" in drawn and "Converting" in drawn
+
+    env["FAGENT_CACHE"] = str(tmp_path / "pipe")
+    logged = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, check=True).stderr
+    assert logged.startswith(b"First use") and len(logged.splitlines()) == 1
 
 
 @pytest.mark.weights

@@ -1,0 +1,162 @@
+"""What the small default model needs beyond a plain request. Other models get none of it.
+
+Each part answers a fault that the model showed on the tasks in tests/models/text/tasks.py.
+"""
+
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from fagent.core.effects import Think
+from fagent.core.messages import Message, ToolSpec
+from fagent.core.values import evolve, json_text, parse_json
+from fagent.models.local import native
+from fagent.models.local.server import Chunk, Record, Server
+
+INSTRUCTIONS = (
+    "Call one tool at a time, and wait for its result. Use a tool for all arithmetic. "
+    "Copy names, file names and numbers exactly, and never translate them. "
+    "When every step of the question is done, answer briefly."
+)
+_ASK_FOR_CHINESE = "\n（请用中文回答。）"
+_ASK_FOR_ENGLISH = "\n(Please answer in English.)"
+# A grammar for llama.cpp: "Answer:" in Chinese, and then anything but an English word.
+_ANSWER_IN_CHINESE = {"tool_choice": "none", "grammar": r'root ::= "答：" [^A-Za-z ] [^\x00]*'}
+_OPENING_LENGTH = 24  # the characters of a reply that its language is judged by
+
+_HAN = re.compile("[一-鿿]")
+_KANA = re.compile("[ぁ-ヿ]")  # Japanese has Han characters too
+_ENGLISH_WORD = re.compile(r"(?<![A-Za-z0-9_.])[A-Za-z][a-z]+(?![A-Za-z0-9_]|\.[a-z])")
+_OTHER_LANGUAGE = re.compile(
+    r"翻译|译成|[英日韩法德俄][文语]|English|Japanese|Korean|French|German|Russian|Spanish"
+)
+_CHINESE_FILE_NAME = re.compile(
+    r"(?<![^\s，。：、])(?=\w*?[一-鿿])\w++\.[A-Za-z][A-Za-z0-9]{0,4}(?![A-Za-z0-9])"
+)
+
+
+def chunks(server: Server, think: Think, options: Record) -> Generator[Chunk, None, None]:
+    """The default model's reply, for which it may be asked twice."""
+    if think.output and "json_schema" not in options:
+        return _answer_then_json(server, think, think.output, options)
+    request = options | native.request(guided(think))
+    questions = [message for message in think.messages if _is_question(message)]
+    if questions and wants_chinese(think, questions[-1].content):
+        return _in_chinese(server, request)
+    return server.chunks(request)
+
+
+def _in_chinese(server: Server, request: Record) -> Generator[Chunk, None, None]:
+    """A reply that begins in English is stopped, and written again with a Chinese beginning."""
+    with closing(server.chunks(request)) as reply:
+        opening = list(_opening(reply))
+        if not _is_foreign("".join(chunk.text for chunk in opening)):
+            yield from opening
+            yield from reply
+            return
+    yield from server.chunks(request | _ANSWER_IN_CHINESE)
+
+
+def _answer_then_json(
+    server: Server, think: Think, schema: str, options: Record
+) -> Generator[Chunk, None, None]:
+    """Ask for JSON only once the model has answered. Told of it sooner, it skips its tools."""
+    request = options | native.request(guided(replace(think, output=None)))
+    answer = ""
+    with closing(server.chunks(request)) as reply:
+        for chunk in reply:
+            if chunk.calls or chunk.cut_off:
+                yield evolve(chunk, text=answer + chunk.text)
+                yield from reply
+                return
+            answer += chunk.text
+    messages = [
+        *request["messages"],
+        {"role": "assistant", "content": answer},
+        {"role": "user", "content": f"Give that answer as JSON that fits this schema: {schema}"},
+    ]
+    yield from server.chunks(request | {"messages": messages, "json_schema": parse_json(schema)})
+
+
+def guided(think: Think) -> Think:
+    """The request with instructions for using tools, shorter schemas and clearer questions.
+
+    >>> guided(Think(messages=[Message("user", "读取 密码.txt")])).messages[0].content.split("\\n")
+    ['读取 "密码.txt"', '（请用中文回答。）']
+    """
+    system = f"{INSTRUCTIONS}\n\n{think.system}".strip() if think.tools else think.system
+    messages = list(_with_clearer_questions(think))
+    return replace(think, system=system, messages=messages, tools=list(map(_shorter, think.tools)))
+
+
+def wants_chinese(think: Think, question: str) -> bool:
+    """Whether a question is in Chinese, and nothing asks for an answer of another kind.
+
+    >>> [wants_chinese(Think(), q) for q in ("现在几点？", "Is it hot in 北京?", "用英文说你好")]
+    [True, False, False]
+    """
+    # A Chinese word has about two characters.
+    is_chinese = len(_HAN.findall(question)) > 2 * len(_ENGLISH_WORD.findall(question))
+    if not is_chinese or _KANA.search(question):
+        return False
+    return not (think.output or _OTHER_LANGUAGE.search(f"{think.system}\n{question}"))
+
+
+def _wants_english(question: str) -> bool:
+    names_a_language = "Chinese" in question or _OTHER_LANGUAGE.search(question)
+    return bool(_ENGLISH_WORD.search(question)) and not (names_a_language or _HAN.search(question))
+
+
+def _is_question(message: Message) -> bool:
+    return message.role == "user" and not message.note
+
+
+def _with_clearer_questions(think: Think) -> Iterator[Message]:
+    after_chinese = False
+    for message in think.messages:
+        if not _is_question(message):
+            yield message
+            continue
+        # The model translates a Chinese file name into English, unless it is in quotes.
+        text = _CHINESE_FILE_NAME.sub(r'"\g<0>"', message.content)
+        if wants_chinese(think, message.content):
+            text += _ASK_FOR_CHINESE
+            after_chinese = True
+        elif after_chinese and _wants_english(text):
+            text += _ASK_FOR_ENGLISH
+        yield evolve(message, content=text)
+
+
+def _shorter(tool: ToolSpec) -> ToolSpec:
+    """The tool without the parts of its schema that only take time to read."""
+    schema = tool.schema
+    if schema.get("additionalProperties") is False:
+        del schema["additionalProperties"]
+    for name, field in schema.get("properties", {}).items():
+        schema["properties"][name] = _without_null(field)
+    return evolve(tool, parameters=json_text(schema))
+
+
+def _without_null(field: Any) -> Any:
+    """Null need not be offered where leaving the argument out means the same."""
+    match field:
+        case {"anyOf": [dict(only), {"type": "null"}], "default": None, **rest}:
+            return only | rest
+    return field
+
+
+def _opening(reply: Iterator[Chunk]) -> Iterator[Chunk]:
+    """A reply's first chunks: enough to tell its language, or that it is a call."""
+    length = 0
+    for chunk in reply:
+        yield chunk
+        length += len(chunk.text)
+        if chunk.calls or _HAN.search(chunk.text) or length >= _OPENING_LENGTH:
+            return
+
+
+def _is_foreign(opening: str) -> bool:
+    """Whether a reply begins a sentence with no Chinese. Code, JSON or one word is no sentence."""
+    return opening[:1].isalnum() and " " in opening.strip() and not _HAN.search(opening)
