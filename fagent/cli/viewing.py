@@ -2,7 +2,6 @@
 
 import sys
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any
 
 import click
@@ -10,6 +9,7 @@ import click
 import fagent
 from fagent import Trace, UsageError
 from fagent.cli.agents import imported
+from fagent.cli.pages import write_journal_page, write_page
 from fagent.cli.sources import errors_option, traces_in
 from fagent.cli.terminal import note, say
 from fagent.core.text import clip
@@ -50,6 +50,8 @@ def show(
     from fagent.render import state_text, trace_text
 
     journal, source = (journal or source, id) if id else (journal, source)
+    if html is not None and journal is not None and source is None and at is number is None:
+        return write_journal_page(html, journal)
     traces = traces_in(source, journal, number, errors=errors)
     if at is not None:
         trace = _one(traces)
@@ -57,16 +59,8 @@ def show(
             raise UsageError(f"The run has {len(trace)} decisions: --at takes 0 to {len(trace)}.")
         if html is None:
             return say(state_text(trace.states[at]))
-        traces = [trace[: at % (len(trace) + 1)]]
     if html is not None:
-        from fagent.notebook import to_html
-
-        if Path(html).exists() and any(
-            p and Path(p).exists() and Path(html).samefile(p) for p in (source, journal)
-        ):
-            raise UsageError(f"{html} holds the run itself. Name another file for --html.")
-        Path(html).write_text(to_html(_one(traces)), encoding="utf-8", errors="backslashreplace")
-        return note(f"Wrote {html}.")
+        return write_page(html, traces, at, source, journal)
     for n, trace in enumerate(traces, 1):
         say(
             f"Run {n} of {len(traces)}\n" * (len(traces) > 1)

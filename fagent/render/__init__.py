@@ -1,7 +1,12 @@
-"""Traces, states and differences as rows, as plain text, and as HTML that needs no script."""
+"""Traces, states and differences as rows, as plain text, and as HTML that needs no script.
 
-from fagent.render.moments import rows
-from fagent.render.pages import diff_html, divergence_html, show, state_html, trace_html
+`steps` gives a `Row` for each decision, and `parts` says what a row holds. Every view, the
+explorer included, is drawn from those two.
+"""
+
+from fagent.render.diff import diff_html, divergence_html
+from fagent.render.frames import rows
+from fagent.render.pages import show, state_html, trace_html
 from fagent.render.text import state_text, step_text, trace_text
 
 __all__ = [

@@ -1,23 +1,31 @@
-"""`diff`: how two traces or two states differ."""
+"""`diff`: how two traces or two states differ, as data, as text and as HTML."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, is_dataclass
-from difflib import SequenceMatcher
-from typing import Any, Literal
+from functools import partial
+from itertools import compress, count
+from operator import is_not
+from typing import Any, Literal, NamedTuple
 
 from pyrsistent import PMap, PSet
 
-from fagent.core.decisions import ON_CALL, Act, Configure, Observe, innermost
+from fagent.core.decisions import Act, Configure, Observe
 from fagent.core.errors import UsageError
-from fagent.core.messages import Call, Message, ToolSpec
-from fagent.core.state import State, within
+from fagent.core.messages import Call, Message, ToolSpec, Usage
+from fagent.core.state import State
+from fagent.core.step import is_decision
 from fagent.core.text import clip, printable
 from fagent.core.values import evolve, is_built_in
+from fagent.render.align import aligned
+from fagent.render.markup import Limits, cut, first_rows, page, part_row, safe, table, table_row
+from fagent.render.parts import Part, call_text, main_part, message_parts
+from fagent.render.steps import Row, in_call_order, rows_of
+from fagent.render.summaries import counted, preview
+from fagent.render.words import Piece, changed_words
 from fagent.trace import Trace
 
 _SHOWN = 40  # changes in the text of a diff
-_CONTEXT = 40  # characters around a changed word
+_INCIDENTAL = ("id", "call_id", "opaque", "usage")  # fields that may differ between equal runs
 
 
 @dataclass(frozen=True)
@@ -32,14 +40,14 @@ class Change:
     b: int | None = None
 
     def __str__(self) -> str:
-        at = "→".join(dict.fromkeys(str(i) for i in (self.a, self.b) if i is not None))
-        head = f"{f'[{at}] ' if at else ''}{clip(self.what)} {self.kind}"
+        head = f"{clip(self.what)} {self.kind}"
+        if where := _where(self):
+            head = f"[{where}] {head}"
         if self.kind != "changed":
-            return (
-                f"{head}: {clip(brief(self.after if self.kind == 'added' else self.before), 160)}"
-            )
-        before, after = excerpts(brief(self.before), brief(self.after))
-        return f"{head}:\n  - {before}\n  + {after}"
+            value = self.after if self.kind == "added" else self.before
+            return f"{head}: {clip(brief(value), 160)}"
+        pieces = changed_words(brief(self.before), brief(self.after))
+        return f"{head}:\n  - {_side_text(pieces, 'removed')}\n  + {_side_text(pieces, 'added')}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,12 +63,12 @@ class Diff(Sequence[Change]):
         return self.changes[index]
 
     def __repr__(self) -> str:
-        more = [f"… and {len(self) - _SHOWN:,} more"] if len(self) > _SHOWN else []
-        return "\n".join([*map(str, self.changes[:_SHOWN]), *more]) or "No differences."
+        lines = [str(change) for change in self.changes[:_SHOWN]]
+        if len(self) > _SHOWN:
+            lines.append(f"… and {len(self) - _SHOWN:,} more")
+        return "\n".join(lines) or "No differences."
 
     def _repr_html_(self) -> str:
-        from fagent.render import diff_html
-
         return diff_html(self)
 
 
@@ -76,159 +84,262 @@ def diff(a: "Trace[Any] | State", b: "Trace[Any] | State") -> Diff:
     """
     if isinstance(a, Trace) and isinstance(b, Trace):
         first = [evolve(c, what=f"first state: {c.what}") for c in diff(a.states[0], b.states[0])]
-        spent = differences("usage", _spent(a), _spent(b))
-        return Diff((*first, *_aligned(_in_call_order(a), _in_call_order(b)), *spent))
-    if isinstance(a, Trace) or isinstance(b, Trace) or not isinstance(a, PMap):
+        # One early change alters the usage of every later reply, so only the sums are compared.
+        usage = differences("usage", _usage_text(a.usage), _usage_text(b.usage))
+        return Diff((*first, *_item_changes(_steps(a), _steps(b)), *usage))
+    if not (isinstance(a, PMap) and isinstance(b, PMap)):
         raise UsageError("diff takes two traces or two states. A trace's last state is .state.")
     if a is b:
         return Diff(())
-    rest = [{k: v for k, v in s.items() if k not in ("messages", "ids")} for s in (a, b)]
-    for state in rest:  # the rest of the setup repeats what these two hold
-        setup = state.pop("setup")
-        state.update(config=evolve(setup.speaker, tools=setup.tools))
-    return Diff((*message_changes(a["messages"], b["messages"]), *differences("", *rest)))
+    others = differences("", _beside_messages(a), _beside_messages(b))
+    return Diff((*message_changes(a["messages"], b["messages"]), *others))
 
 
-def _spent(trace: Trace[Any]) -> str:
-    """One early change alters the usage of every later reply, so only the sums are compared."""
-    return ", ".join(f"{name} {n:,}" for name, n in asdict(trace.usage).items() if n) or "none"
+def _beside_messages(state: State) -> dict[str, Any]:
+    rest = {key: value for key, value in state.items() if key not in ("messages", "ids")}
+    setup = rest.pop("setup")  # the rest of the setup repeats what its speaker and tools hold
+    rest["config"] = evolve(setup.speaker, tools=setup.tools)
+    rest["usage"] = _usage_text(state["usage"])
+    return rest
+
+
+def _usage_text(usage: Usage) -> str:
+    counts = [f"{name} {n:,}" for name, n in asdict(usage).items() if n and name != "cost"]
+    if usage.cost:
+        counts.append(f"cost ${usage.dollars:,.9f}".rstrip("0").rstrip("."))
+    return ", ".join(counts) or "none"
+
+
+# Lining up steps and messages
+
+
+class Item(NamedTuple):
+    """A decision or a message. Two that differ are paired if they have the same label."""
+
+    at: int
+    label: str
+    value: Any
 
 
 def message_changes(a: Sequence[Message], b: Sequence[Message]) -> Iterator[Change]:
-    return _aligned(*([(at, _label(m), m) for at, m in enumerate(side)] for side in (a, b)))
+    """How two histories differ."""
+    return _item_changes(_messages(a), _messages(b))
 
 
-Item = tuple[int, str, Any]  # an index, a label to align by, and the value
+def _messages(messages: Sequence[Message]) -> list[Item]:
+    return [Item(at, _message_label(message), message) for at, message in enumerate(messages)]
 
 
-def _label(message: Message) -> str:
+def _message_label(message: Message) -> str:
     names = ", ".join(call.name for call in message.calls) or message.name
-    who = {"user": "note" if message.note else "question", "assistant": "reply", "tool": "result"}
-    return f"{who[message.role]}({names})" if names else who[message.role]
+    kinds = {"user": "note" if message.note else "question", "assistant": "reply", "tool": "result"}
+    return f"{kinds[message.role]}({names})" if names else kinds[message.role]
 
 
-def _in_call_order(trace: Trace[Any]) -> list[Item]:
-    """Each reply's results, and its sub-agents' steps, put in the order of its calls."""
-    calls: dict[tuple[str, ...], tuple[tuple[int, ...], str]] = {}  # by address: rank and name
-    ranked = []
-    for index, (decision, after) in enumerate(zip(trace, trace.states[1:], strict=True)):
-        path, inner = innermost(decision)
-        address = (*path, *inner.call_id.split("/")) if isinstance(inner, ON_CALL) else path
-        rank = (*calls[address][0], index) if address in calls else (index,)
-        names = [calls.get(address[: n + 1], ((), "?"))[1] for n in range(len(address))]
-        about = names[len(path) :]
-        if isinstance(inner, Act):
-            for at, slot in enumerate(within(after, path)["open_calls"]):
-                calls[*path, slot.call.id] = (*rank, at), slot.call.name
-                about.append(slot.call.name)
-        label = type(inner).__name__ + (f"({', '.join(about)})" if about else "")
-        ranked.append((rank, index, "/".join([*names[: len(path)], label]), inner))
-    return [item[1:] for item in sorted(ranked, key=lambda item: item[0])]
+def _steps(trace: Trace[Any]) -> list[Item]:
+    return [Item(row.at, _step_label(row), row.decision) for row in in_call_order(rows_of(trace))]
 
 
-def _aligned(a: list[Item], b: list[Item]) -> Iterator[Change]:
+def _step_label(row: Row) -> str:
+    label = type(row.decision).__name__
+    if calls := [row.call] if row.call else row.calls:
+        label += f"({', '.join(call.name for call in calls)})"
+    return "/".join([*row.agents, label])
+
+
+def _item_changes(a: list[Item], b: list[Item]) -> Iterator[Change]:
     """Match equal items first, and then pair off what is left by its label."""
-    exact = [[(label, repr(_comparable(value))) for _, label, value in side] for side in (a, b)]
-    for tag, i, i_end, j, j_end in _opcodes(*exact):
-        if tag == "equal":
-            continue
-        left, right = a[i:i_end], b[j:j_end]
-        for kind, m, m_end, n, n_end in _opcodes([x[1] for x in left], [x[1] for x in right]):
-            if kind == "equal":
-                for (x, label, old), (y, _, new) in zip(left[m:m_end], right[n:n_end], strict=True):
-                    yield from (evolve(c, a=x, b=y) for c in differences(label, old, new))
-            else:
-                yield from (Change("removed", k, v, None, a=x) for x, k, v in left[m:m_end])
-                yield from (Change("added", k, None, v, b=y) for y, k, v in right[n:n_end])
+    keys = [[(item.label, _key(item.value)) for item in side] for side in (a, b)]
+    for stretch in aligned(*keys):
+        if not stretch.same:
+            yield from _paired_by_label(a[stretch.a], b[stretch.b])
 
 
-def _opcodes(a: Sequence[Any], b: Sequence[Any]) -> list[tuple[str, int, int, int, int]]:
-    """As difflib's, which is quadratic on long runs of like items: those are paired in order."""
-    most = min(len(a), len(b))
-    head = next((i for i in range(most) if a[i] != b[i]), most)
-    tail = next((i for i in range(most - head) if a[-1 - i] != b[-1 - i]), most - head)
-    x, y = a[head : len(a) - tail], b[head : len(b) - tail]
-    middle = SequenceMatcher(None, x, y, autojunk=len(x) * len(y) > 250_000).get_opcodes()
-    return [
-        ("equal", 0, head, 0, head),
-        *((tag, *(head + at for at in span)) for tag, *span in middle),  # type: ignore[list-item]
-        ("equal", len(a) - tail, len(a), len(b) - tail, len(b)),
-    ]
+def _paired_by_label(a: list[Item], b: list[Item]) -> Iterator[Change]:
+    for stretch in aligned([item.label for item in a], [item.label for item in b]):
+        if stretch.same:
+            for old, new in zip(a[stretch.a], b[stretch.b], strict=True):
+                for change in differences(old.label, old.value, new.value):
+                    yield evolve(change, a=old.at, b=new.at)
+        else:
+            for old in a[stretch.a]:
+                yield Change("removed", old.label, old.value, None, a=old.at)
+            for new in b[stretch.b]:
+                yield Change("added", new.label, None, new.value, b=new.at)
 
 
-_INCIDENTAL = ("id", "call_id", "opaque", "usage")
-
-
-def _comparable(value: Any) -> Any:
-    """Plain data in which 1, 1.0 and True differ by their text, and nothing incidental is left."""
-    if isinstance(value, str | int | float | None):
-        return value
-    if (parts := _parts(value)) is not None:
-        return type(value).__name__, [(name, _comparable(part)) for name, part in parts.items()]
-    if isinstance(value, set | frozenset | PSet):
-        return sorted(map(repr, value))
-    return value
-
-
-def _parts(value: Any) -> dict[str, Any] | None:
-    """What a value is made of, by the way to write each part's name."""
-    if is_dataclass(value):
-        skipped = _INCIDENTAL if is_built_in(type(value)) else ()
-        compared = (f.name for f in fields(value) if f.compare and f.name not in skipped)
-        return {f".{name}": getattr(value, name) for name in compared}
-    if isinstance(value, Mapping):
-        return {f".{key}": value[key] for key in sorted(value, key=str)}
-    if isinstance(value, Sequence) and not isinstance(value, str | bytes | range):
-        names = [item.name for item in value if isinstance(item, ToolSpec | Configure)]
-        keys = names if len(set(names)) == len(value) else range(len(value))
-        return {f"[{key}]": item for key, item in zip(keys, value, strict=True)}
-    return None
+# Comparing two values
 
 
 def differences(what: str, before: Any, after: Any) -> Iterator[Change]:
-    """The smallest parts in which two values differ, each named by its path from `what`."""
-    if before is after or repr(_comparable(before)) == repr(_comparable(after)):
+    """The smallest parts in which two values differ, each named by its path from `what`.
+
+    >>> [(c.kind, c.what) for c in differences("cart", {"tea": [1]}, {"tea": [1, 2]})]
+    [('added', 'cart.tea[1]')]
+    """
+    if before is after:
         return
-    old, new = _parts(before), _parts(after)
-    if old is None or new is None or (is_dataclass(before) and type(before) is not type(after)):
-        yield Change("changed", what.lstrip("."), before, after)
+    shared = _shared_start(before, after)
+    old = _members(before, shared)
+    new = _members(after, shared)
+    if old is None or new is None or _shape(before) is not _shape(after):
+        if _key(before) != _key(after):
+            yield Change("changed", what.lstrip("."), before, after)
         return
     if old.keys() == new.keys() and list(old) != list(new):
         yield Change("changed", f"the order of {what.lstrip('.')}", "".join(old), "".join(new))
     for name in old | new:
         if name in old and name in new:
             yield from differences(what + name, old[name], new[name])
+        elif name in old:
+            yield Change("removed", (what + name).lstrip("."), old[name], None)
         else:
-            kind: Any = "removed" if name in old else "added"
-            yield Change(kind, (what + name).lstrip("."), old.get(name), new.get(name))
+            yield Change("added", (what + name).lstrip("."), None, new[name])
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes | range)
+
+
+def _shape(value: Any) -> type:
+    """Two values are compared member by member only if they have the same shape."""
+    if is_dataclass(value):
+        return type(value)
+    return list if _is_list(value) else dict
+
+
+def _shared_start(before: Any, after: Any) -> int:
+    """How many of the very same items two lists begin with. A list that grew is then quick."""
+    if not (_is_list(before) and _is_list(after)):
+        return 0
+    return next(compress(count(), map(is_not, before, after)), min(len(before), len(after)))
+
+
+def _members(value: Any, start: int = 0) -> dict[str, Any] | None:
+    """What a value is made of, by the way to write each member's name. A list begins at `start`."""
+    if is_dataclass(value):
+        skipped = _INCIDENTAL if is_built_in(type(value)) else ()
+        names = (each.name for each in fields(value) if each.compare and each.name not in skipped)
+        return {f".{name}": getattr(value, name) for name in names}
+    if isinstance(value, Mapping):
+        return {f".{key}": value[key] for key in sorted(value, key=str)}
+    if not _is_list(value):
+        return None
+    items = [value[at] for at in range(start, len(value))]
+    named = {f"[{item.name}]": item for item in items if isinstance(item, ToolSpec | Configure)}
+    if len(named) == len(items):
+        return named
+    return {f"[{at}]": item for at, item in enumerate(items, start)}
+
+
+def _key(value: Any) -> str:
+    """Text in which 1, 1.0 and True differ, and from which all that is incidental is left out."""
+    if isinstance(value, str | int | float | None):
+        return repr(value)
+    if isinstance(value, set | frozenset | PSet):
+        return repr(sorted(map(repr, value)))
+    members = _members(value)
+    if members is None:
+        return repr(value)
+    inside = ", ".join(f"{name!r}: {_key(member)}" for name, member in members.items())
+    return f"{type(value).__name__}({inside})"
+
+
+# Text
 
 
 def brief(value: Any) -> str:
+    """The words of a call, a reply, a result or a message. Anything else gives its `repr`."""
     if isinstance(value, Call):
-        return f"{value.name} {value.arguments}"
+        return call_text(value)
     if isinstance(value, Act | Message) and value.calls:
-        return "; ".join(map(brief, value.calls))
+        return "; ".join(map(call_text, value.calls))
     if isinstance(value, Message | Observe):
         return value.content
     return value if isinstance(value, str) else repr(value)
 
 
-def excerpts(before: str, after: str) -> tuple[str, str]:
-    """Two texts, each cut down to the words that differ and a little around them.
+def _where(change: Change) -> str:
+    indices = [str(at) for at in (change.a, change.b) if at is not None]
+    return "→".join(dict.fromkeys(indices))
 
-    >>> excerpts("one " * 50 + "cat", "one " * 50 + "dog")[1]
-    '…one one one one one one one one one one dog'
+
+def _side_text(pieces: list[Piece], side: str) -> str:
+    """One of the two texts, on one line."""
+    text = "".join(piece.text for piece in pieces if piece.kind in ("same", side))
+    return printable(text.replace("\r", "\\r")).replace("\n", "\\n").replace("\t", "\\t")
+
+
+# HTML
+
+
+def diff_html(changes: Sequence[Change]) -> str:
+    """Each change, with the words that differ marked.
+
+    >>> "<del>4</del>" in diff_html([Change("changed", "answer", "It is 4.", "It is 5.")])
+    True
     """
-    words = [re.findall(r"[A-Za-z0-9]{1,30} ?|.", text, re.DOTALL) for text in (before, after)]
-    spans = [span for tag, *span in _opcodes(*words) if tag != "equal"][:3]
-    return _around(words[0], [s[:2] for s in spans]), _around(words[1], [s[2:] for s in spans])
+    title = counted(len(changes), "difference") if changes else "No differences."
+    return page(title, partial(_changes_table, changes))
 
 
-def _around(words: list[str], spans: list[list[int]]) -> str:
-    text, shown, reached = "".join(words), "", 0
-    for first, last in spans:
-        begin, size = sum(map(len, words[:first])), sum(map(len, words[first:last]))
-        start, stop = max(begin - _CONTEXT, reached), begin + min(size, 2 * _CONTEXT) + _CONTEXT
-        shown, reached = shown + "…" * (start > reached) + text[start:stop], max(stop, reached)
-    shown = printable(shown.replace("\r", "\\r")).replace("\n", "\\n").replace("\t", "\\t")
-    return shown + "…" * (reached < len(text))
+def divergence_html(step: int, what: str, changes: Sequence[Change], fix: str) -> str:
+    """Where a replay left its recording, how, and what to do about it.
+
+    >>> "diverged at step 2" in divergence_html(2, "The prompt differs", [], "Record it again.")
+    True
+    """
+
+    def body(limits: Limits) -> str:
+        cause = part_row(step, Part("diverged", what, "error"), limits)
+        remedy = part_row("", Part("fix", fix, "user"), limits)
+        return table([cause]) + _changes_table(changes, limits) + table([remedy])
+
+    return page(f"The replay diverged at step {step}", body)
+
+
+def _changes_table(changes: Sequence[Change], limits: Limits) -> str:
+    rows = (_change_row(change, limits) for change in changes)
+    return table(first_rows(rows, len(changes), limits.rows))
+
+
+def _change_row(change: Change, limits: Limits) -> str:
+    most = min(limits.characters, 1_500)
+    old = new = None
+    if change.kind == "changed":
+        pieces = changed_words(_full_text(change.before), _full_text(change.after))
+        old = _side_html(pieces, "removed", limits)
+        new = _side_html(pieces, "added", limits)
+    elif change.kind == "removed":
+        old = safe(cut(_full_text(change.before), most))
+    else:
+        new = safe(cut(_full_text(change.after), most))
+    body = f"<code>{safe(clip(change.what, 200))}</code>"
+    if old is not None:
+        body += f'<pre class="fagent-old">− {old}</pre>'
+    if new is not None:
+        body += f'<pre class="fagent-new">+ {new}</pre>'
+    return table_row(_where(change), change.kind, body, "aside")
+
+
+def _side_html(pieces: list[Piece], side: str, limits: Limits) -> str:
+    tag = "del" if side == "removed" else "ins"
+    own = [piece for piece in pieces if piece.kind in ("same", side)]
+    most = limits.characters // 10  # binds only where the page would be too large
+    html = "".join(
+        safe(text) if kind == "same" else f"<{tag}>{safe(text)}</{tag}>"
+        for kind, text in own[:most]
+    )
+    if left_out := sum(piece.kind == side for piece in own[most:]):
+        html += f"… [{left_out:,} more changes]"
+    return html
+
+
+def _full_text(value: Any) -> str:
+    if isinstance(value, Message):
+        return "\n".join(part.named_text for part in message_parts(value))
+    if isinstance(value, Act):
+        return "\n".join([value.text, *map(call_text, value.calls)]).strip()
+    if isinstance(value, Call | str):
+        return brief(value)
+    return main_part(value).text if is_decision(value) else preview(value)

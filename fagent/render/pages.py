@@ -1,49 +1,31 @@
-"""HTML with no script. It is a plain table, so it still reads where styles are stripped.
+"""Traces and states as HTML that needs no script."""
 
-Other people's words enter only through `_safe`, only as the content of an element, and only inside
-`pre` or `code`, where a notebook does not look for mathematics.
-"""
-
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from functools import cache, partial
-from html import escape
-from importlib.resources import files
-from itertools import groupby, islice, takewhile
-from operator import eq
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from pyrsistent import PMap
 
-from fagent.core.decisions import Act, Halt, Observe, Reject, innermost
+from fagent.core.decisions import innermost
 from fagent.core.errors import UsageError
-from fagent.core.messages import Call, Message
 from fagent.core.state import State
-from fagent.core.step import is_decision
-from fagent.core.text import clip, printable
-from fagent.render.moments import (
-    Moment,
-    awaited,
-    call_text,
-    cost_text,
-    facts,
-    message_words,
-    moments,
-    preview,
-    words,
-)
-from fagent.render.text import headline
+from fagent.core.text import clip
+from fagent.render.markup import Limits, first_rows, gap_row, page, part_row, table
+from fagent.render.parts import Part, call_text, message_parts, row_parts
+from fagent.render.steps import Rank, Row, first_index, is_failure, ranked, rows_of
+from fagent.render.summaries import awaited, cost_text, facts, state_headline, trace_headline
+from fagent.trace import Trace
 
-if TYPE_CHECKING:
-    from fagent.render.diff import Change
-    from fagent.trace import Trace
+_NEVER_FOLDED = 20  # lines at each end
 
-MAX_BYTES = 400_000
-_ROOMS = ((240, 20_000), (240, 1_000), (60, 400), (10, 100))  # rows, and characters of each text
-_OPEN = 20  # rows at each end that are never folded
-_LEFT = 'align="left" style="text-align:left"'  # sanitisers differ in which of the two they keep
+
+class Line(NamedTuple):
+    """A row of the table."""
+
+    html: str
+    failed: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,241 +43,150 @@ class Shown:
 
 
 def show(value: "State | Trace[Any]") -> Shown:
-    """A state or a trace, for display in a notebook."""
+    """A state or a trace, for display in a notebook.
+
+    >>> show(Trace().state)
+    <State: idle · 0 messages>
+    """
+    if isinstance(value, Trace):
+        return Shown(trace_html(value), repr(value))
     if isinstance(value, PMap) and "messages" in value:
-        summary = f"<State: {headline(value, len(value['messages']), 'message')}>"
-        return Shown(state_html(value), summary)
-    if not hasattr(value, "states"):
-        raise UsageError(f"show takes a State or a Trace, not a {type(value).__name__}.")
-    return Shown(trace_html(value), repr(value))  # type: ignore[arg-type]
+        return Shown(state_html(value), f"<State: {state_headline(value)}>")
+    raise UsageError(f"show takes a State or a Trace, not a {type(value).__name__}.")
 
 
-def trace_html(trace: "Trace[Any]") -> str:
-    """A timeline, with each call beside its result. A long one keeps its ends and some errors."""
-    state = trace.state
-    title = headline(state, len(trace), "decision")
-    if state["status"] not in ("done", "halted"):
-        title += f" · waits for {clip(awaited(state), 300)}"
-    return _fitted(title, partial(_timeline, trace))
+def trace_html(trace: Trace[Any]) -> str:
+    """A timeline, with each call beside its result. A long one keeps its ends and some errors.
+
+    >>> from fagent import Ask
+    >>> "Is 1 &lt; 2?" in trace_html(Trace([Ask("Is 1 < 2?")]))
+    True
+    """
+    title = trace_headline(trace)
+    if trace.status in ("acting", "waiting"):
+        title += f" · waits for {clip(awaited(trace.state), 300)}"
+    if first := first_index(trace):
+        title = f"trace.whole[{first}:{first + len(trace)}] · {title}"
+    return page(title, partial(_timeline, trace))
 
 
 def state_html(state: State) -> str:
-    """What a state waits for, its setup, its data and its messages."""
-    return _fitted(headline(state, len(state["messages"]), "message"), partial(_state, state))
+    """What a state waits for, its setup, its data and its messages.
+
+    >>> "a question" in state_html(Trace().state)
+    True
+    """
+    return page(state_headline(state), partial(_state, state))
 
 
-def diff_html(changes: "Sequence[Change]") -> str:
-    """Each change, with the words that differ marked."""
-    title = f"{len(changes):,} difference{'s' * (len(changes) != 1)}"
-    return _fitted(title if changes else "No differences.", partial(_changes, changes))
-
-
-def divergence_html(step: int, what: str, changes: "Sequence[Change]", fix: str) -> str:
-    """Where a replay left its recording, how, and what to do about it."""
-
-    def body(most: int, room: int) -> str:
-        cause, cure = (
-            _row(step, "diverged", what, "error", room),
-            _row("", "fix", fix, "user", room),
-        )
-        return _table([cause]) + _changes(changes, most, room) + _table([cure])
-
-    return _fitted(f"The replay diverged at step {step}", body)
-
-
-# Timelines
-
-
-def _timeline(trace: "Trace[Any]", most: int, room: int) -> str:
-    size, end = len(trace), most // 3
-    chosen = set(range(size)) if size <= most else {*range(end), *range(size - end, size)}
-    failures = [at for at, decision in enumerate(trace) if at not in chosen and _fails(decision)]
-    chosen.update(near for at in failures[: end // 2] for near in (at - 1, at))
-    rows: list[tuple[str, bool]] = []
-    for shown, group in groupby(range(size), chosen.__contains__):
-        span = list(group)
-        start, stop = span[0], span[-1] + 1
-        if shown:
-            rows += _paired((each for each, _ in moments(trace[:stop], start)), most, room)
+def _timeline(trace: Trace[Any], limits: Limits) -> str:
+    first = first_index(trace)
+    indices = range(first, first + len(trace))
+    failures = [at for at, each in enumerate(trace, first) if is_failure(innermost(each)[1])]
+    chosen = _chosen(indices, failures, limits.rows)
+    # A hint must name the right stretch whether `trace` is the slice or the run that it is from.
+    name = "trace.whole" if first else "trace"
+    lines: list[Line] = []
+    for is_shown, group in groupby(indices, chosen.__contains__):
+        stretch = list(group)
+        start, stop = stretch[0], stretch[-1] + 1
+        if is_shown:
+            lines += _lines(rows_of(trace.whole[start:stop], start), limits)
         else:
             errors = sum(start <= at < stop for at in failures)
-            among = f", {errors:,} of them errors" * bool(errors)
-            rows.append((_gap(f"{len(span):,} decisions{among}: trace[{start}:{stop}]"), False))
-    return _folded(rows)
+            among = f", {errors:,} of them errors" if errors else ""
+            lines.append(
+                Line(gap_row(f"{len(stretch):,} decisions{among}: {name}[{start}:{stop}]"))
+            )
+    return _folded(lines)
 
 
-def _fails(decision: Any) -> bool:
-    inner = innermost(decision)[1]
-    return isinstance(inner, Halt | Reject) or (isinstance(inner, Observe) and inner.error)
+def _chosen(indices: range, failures: list[int], most: int) -> set[int]:
+    """All of a short run. Of a long one, both ends, and the first failures with their causes."""
+    if len(indices) <= most:
+        return set(indices)
+    third = most // 3
+    chosen = {*indices[:third], *indices[-third:]}
+    for at in [at for at in failures if at not in chosen][: third // 2]:
+        chosen.update((at - 1, at))
+    return chosen
 
 
-def _paired(run: Iterable[Moment], most: int, room: int) -> list[tuple[str, bool]]:
-    """Rows, ordered so that whatever became of a call follows it. True marks a failure."""
-    places: dict[tuple[str, ...], tuple[int, ...]] = {}  # of the calls, by their addresses
-    ranked = []
-    for moment in run:
-        address = (*moment.path, moment.call.id) if moment.call else moment.path
-        place, depth = (*places.get(address, ()), moment.at), len(moment.path)
-        row = partial(_row, room=room, depth=depth)
-        cost, notes = cost_text(moment.usage, moment.seconds), moment.notes[:most]
-        if moment.call and address not in places:  # the call itself is not on the page
-            notes = (f"of {call_text(moment.call)}", *notes)
-        if moment.text or not moment.calls:
-            who = "↳ " * bool(moment.call and moment.tone != "error") + moment.who
-            html = row(moment.at, who, moment.text, moment.tone, cost=cost, notes=notes)
-            ranked.append((place, html, moment.failed))
-            cost, notes = "", ()
-        for at, call in enumerate(moment.calls[:most]):
-            places[*moment.path, call.id] = (*place, at)
-            html = row(moment.at, "call", call_text(call), "call", cost=cost, notes=notes)
-            ranked.append(((*place, at), html, False))
-            cost, notes = "", ()
-        if len(moment.calls) > most:
-            ranked.append(((*place, most), _gap(f"{len(moment.calls) - most:,} more calls"), False))
-        if moment.halt:  # after all of this reply's calls, whichever of them closed last
-            last = (*places.get(moment.path, ()), moment.at, 0)
-            ranked.append((last, row(moment.at, "halted", moment.halt, "error"), True))
-    return [(html, failed) for _, html, failed in sorted(ranked, key=lambda item: item[0])]
+def _lines(rows: Iterable[Row], limits: Limits) -> list[Line]:
+    """The lines of some rows, ordered so that whatever became of a call follows it."""
+    placed: list[tuple[Rank, Line]] = []
+    named: set[tuple[str, ...]] = {()}  # the sub-agents that have a heading, by path
+    for rank, row in ranked(rows):
+        if row.path not in named:
+            named.add(row.path)
+            heading = Part("sub-agent", " › ".join(row.agents))
+            placed.append((rank, Line(part_row(row.at, heading, limits, len(row.path)))))
+        placed += _row_lines(rank, row, limits)
+    return [line for _, line in sorted(placed, key=lambda pair: pair[0])]
 
 
-def _folded(rows: Sequence[tuple[str, bool]]) -> str:
-    """The rows, with long quiet stretches folded. A failure and the row before it stay open."""
-    quiet = [
-        _OPEN <= at < len(rows) - _OPEN and not (failed or rows[at + 1][1])
-        for at, (_, failed) in enumerate(rows)
-    ]
-    parts = []
-    for folds, group in groupby(zip(quiet, rows, strict=True), lambda pair: pair[0]):
-        table = _table(run := [html for _, (html, _) in group])
-        fold = (
-            f'<details class="fagent-fold"><summary>{len(run)} more rows</summary>{table}</details>'
-        )
-        parts.append(fold if folds and len(run) > 5 else table)
-    return "".join(parts)
+def _row_lines(rank: Rank, row: Row, limits: Limits) -> Iterator[tuple[Rank, Line]]:
+    parts = row_parts(row)
+    if row.call is not None:
+        if rank[-3] < 0:  # the reply is not on the page
+            parts.insert(1, Part("note", f"of {call_text(row.call)}"))
+        elif parts[0].name:  # the call is just above, with the tool's name
+            parts[0] = parts[0]._replace(name="")
+    cost = cost_text(row.usage, row.seconds)
+    calls = 0
+    for part in parts[: limits.rows]:
+        place = rank
+        if part.label == "call":
+            place = (*rank, calls)
+            calls += 1
+        elif part.label == "halted" and row.limit_reached:
+            place = (*rank[: 2 * len(row.path)], row.at, len(parts))  # after all of the calls
+        html = part_row(row.at, part, limits, len(row.path), cost)
+        yield place, Line(html, part.tone == "error")
+        cost = ""
+    if len(parts) > limits.rows:
+        yield (*rank, calls), Line(gap_row(f"and {len(parts) - limits.rows:,} more"))
 
 
-# States and differences
+def _folded(lines: Sequence[Line]) -> str:
+    """Tables, with long quiet stretches folded. A failure and the line before it stay open."""
+
+    def is_quiet(at: int) -> bool:
+        in_middle = _NEVER_FOLDED <= at < len(lines) - _NEVER_FOLDED
+        return in_middle and not lines[at].failed and not lines[at + 1].failed
+
+    tables = []
+    for quiet, group in groupby(range(len(lines)), is_quiet):
+        rows = [lines[at].html for at in group]
+        html = table(rows)
+        if quiet and len(rows) > 5:
+            summary = f"<summary>{len(rows)} more rows</summary>"
+            html = f'<details class="fagent-fold">{summary}{html}</details>'
+        tables.append(html)
+    return "".join(tables)
 
 
-def _state(state: State, most: int, room: int) -> str:
-    known = [_row("", name, text, "aside", room) for name, text in facts(state)]
-    messages, end = state["messages"], most // 2
-    size = len(messages)
-    chosen = range(size) if size <= most else (*range(end), *range(size - end, size))
-    rows = [(_row(at, *message_words(messages[at]), room), messages[at].error) for at in chosen]
-    if size > most:
-        gap = _gap(f'{size - 2 * end:,} messages: state["messages"][{end}:{size - end}]')
-        rows.insert(end, (gap, False))
-    return _table(_first(known, len(known), most)) + _folded(rows)
-
-
-def _changes(changes: "Sequence[Change]", most: int, room: int) -> str:
-    return _table(_first((_change(change, room) for change in changes), len(changes), most))
-
-
-def _change(change: "Change", room: int) -> str:
-    old, new = _said(change.before), _said(change.after)
-    if change.kind == "changed":
-        sides = dict(zip("−+", _marked(old, new, min(room, 1_500)), strict=True))
+def _state(state: State, limits: Limits) -> str:
+    known = [part_row("", Part(name, text), limits) for name, text in facts(state)]
+    size = len(state["messages"])
+    half = limits.rows // 2
+    if size <= limits.rows:
+        lines = _message_lines(state, range(size), limits)
     else:
-        sign, text = ("+", new) if change.kind == "added" else ("−", old)
-        sides = {sign: _safe(_cut(text, min(room, 1_500)))}
-    tones = {"−": "fagent-old", "+": "fagent-new"}
-    body = "".join(
-        f'<pre class="{tones[sign]}">{sign} {html}</pre>' for sign, html in sides.items()
-    )
-    at = "→".join(dict.fromkeys(str(i) for i in (change.a, change.b) if i is not None))
-    name = f"<code>{_safe(clip(change.what, 200))}</code>"
-    return _cells(at, change.kind, name + body, "aside")
+        hint = f'{size - 2 * half:,} messages: state["messages"][{half}:{size - half}]'
+        lines = [
+            *_message_lines(state, range(half), limits),
+            Line(gap_row(hint)),
+            *_message_lines(state, range(size - half, size), limits),
+        ]
+    return table(first_rows(known, len(known), limits.rows)) + _folded(lines)
 
 
-def _said(value: Any) -> str:
-    if isinstance(value, Message):
-        return message_words(value)[1]
-    if isinstance(value, Call):
-        return call_text(value)
-    if isinstance(value, Act):
-        return "\n".join([value.text, *map(call_text, value.calls)]).strip()
-    if is_decision(value):
-        return words(value)[1]
-    return value if isinstance(value, str) else preview(value)
-
-
-def _marked(old: str, new: str, room: int) -> Iterator[str]:
-    """Both texts from just before they part, with the words that differ marked."""
-    alike = sum(takewhile(bool, map(eq, old, new)))
-    skip = max(alike - room // 10, 0)
-    texts = ["…" * bool(skip) + _cut(text[skip:], room) for text in (old, new)]
-    a, b = (re.findall(r"[A-Za-z0-9]+|.", text, re.DOTALL) for text in texts)
-    codes = SequenceMatcher(None, a, b).get_opcodes()
-    before = [(how, _safe("".join(a[i:j]))) for how, i, j, _, _ in codes]
-    after = [(how, _safe("".join(b[i:j]))) for how, _, _, i, j in codes]
-    for tag, runs in (("del", before), ("ins", after)):
-        yield "".join(
-            run if how == "equal" else f"<{tag}>{run}</{tag}>" for how, run in runs if run
-        )
-
-
-# Parts
-
-
-def _fitted(title: str, body: Callable[[int, int], str]) -> str:
-    """The fullest form of a page that is small enough to keep in a notebook."""
-    for most, room in _ROOMS:
-        if len((html := body(most, room)).encode()) < MAX_BYTES:
-            break
-    head = f'<p class="fagent-title"><b><code>{_safe(title)}</code></b></p>'
-    return f'<div class="fagent"><style>{_style()}</style>{head}{html}</div>'
-
-
-@cache
-def _style() -> str:
-    return " ".join(files(__package__).joinpath("style.css").read_text("utf-8").split())
-
-
-def _safe(text: str) -> str:
-    return escape(printable(text), quote=False)
-
-
-def _cut(text: str, room: int) -> str:
-    return text if len(text) <= room else f"{text[:room]}… [{len(text) - room:,} more characters]"
-
-
-def _row(
-    at: int | str,
-    who: str,
-    text: str,
-    tone: str,
-    room: int,
-    depth: int = 0,
-    cost: str = "",
-    notes: Sequence[str] = (),
-) -> str:
-    body = f"<pre>\n{_safe(_cut(text, room))}</pre>"
-    if len(text) > 400 or text.count("\n") > 5:
-        lead = f"<code>{_safe(clip(text, 160))}</code> <small>{len(text):,} characters</small>"
-        body = f"<details><summary>{lead}</summary>{body}</details>"
-    body += "".join(f'<pre class="fagent-note">{_safe(clip(note, 300))}</pre>' for note in notes)
-    name = clip(who, 40).replace("↳ ", "↳\xa0")
-    return _cells(at, "│\xa0" * depth + "✗\xa0" * (tone == "error") + name, body, tone, cost)
-
-
-def _cells(at: int | str, who: str, body: str, tone: str, cost: str = "") -> str:
-    spent = f'<small class="fagent-cost">{_safe(cost)}</small>' if cost else ""
-    name = f"<b><code>{_safe(who)}</code></b>"
-    return (
-        f'<tr class="fagent-{escape(tone)}"><td>{at}</td><td {_LEFT}>{name}</td>'
-        f"<td {_LEFT}>{spent}{body}</td></tr>"
-    )
-
-
-def _gap(text: str) -> str:
-    return _cells("⋮", "", f"<code>{text}</code>", "gap")
-
-
-def _first(rows: Iterable[str], count: int, most: int) -> list[str]:
-    return [*islice(rows, most), *[_gap(f"and {count - most:,} more")] * (count > most)]
-
-
-def _table(rows: Sequence[str]) -> str:
-    return f"<table>{''.join(rows)}</table>" if rows else ""
+def _message_lines(state: State, indices: range, limits: Limits) -> list[Line]:
+    lines = []
+    for at in indices:
+        message = state["messages"][at]
+        parts = message_parts(message)
+        rows = first_rows((part_row(at, part, limits) for part in parts), len(parts), limits.rows)
+        lines += [Line(html, message.error) for html in rows]
+    return lines

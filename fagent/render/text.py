@@ -4,24 +4,17 @@
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fagent.core.decisions import Decision
 from fagent.core.state import State
 from fagent.core.step import step
 from fagent.core.text import clip, printable
-from fagent.render.moments import (
-    Moment,
-    call_text,
-    cost_text,
-    facts,
-    message_words,
-    moment,
-    moments,
-)
-
-if TYPE_CHECKING:
-    from fagent.trace import Trace
+from fagent.render.json_layout import unescaped
+from fagent.render.parts import Part, message_parts, row_parts
+from fagent.render.steps import Row, first_index, row_of, rows_of
+from fagent.render.summaries import cost_text, facts, state_headline, trace_headline
+from fagent.trace import Trace
 
 
 def step_text(index: int, state_before: State, decision: Decision, width: int | None = 120) -> str:
@@ -31,50 +24,59 @@ def step_text(index: int, state_before: State, decision: Decision, width: int | 
     >>> step_text(0, start(), Ask("Hello"))
     '   0  user      Hello'
     """
-    after = step(state_before, decision)
-    return "\n".join(_lines(moment(index, state_before, decision, after), width))
+    row = row_of(index, state_before, decision, step(state_before, decision))
+    return "\n".join(_row_lines(row, width))
 
 
-def trace_text(trace: "Trace[Any]", width: int | None = 120) -> str:
-    """Every decision, and then how the run stands."""
-    lines = [line for each, _ in moments(trace) for line in _lines(each, width)]
-    return "\n".join([*lines, headline(trace.state, len(trace), "decision")])
+def trace_text(trace: Trace[Any], width: int | None = 120) -> str:
+    """Every decision in the order in which it was taken, and then how the run ends.
+
+    >>> from fagent import Ask, Finish
+    >>> print(trace_text(Trace([Ask("2 + 2?"), Finish("4")])))
+       0  user      2 + 2?
+       1  answer    4
+    done · 2 decisions
+    """
+    lines = [line for row in rows_of(trace, first_index(trace)) for line in _row_lines(row, width)]
+    return "\n".join([*lines, trace_headline(trace)])
 
 
 def state_text(state: State, width: int | None = None) -> str:
-    """What a state waits for, its setup, its data and its messages."""
-    lines = [headline(state, len(state["messages"]), "message")]
-    lines += [_line("", name, text, width) for name, text in facts(state)]
+    """What a state waits for, its setup, its data and its messages.
+
+    >>> from fagent import Ask
+    >>> print(state_text(Trace([Ask("2 + 2?")]).state))
+    thinking · 1 message
+    waits for the model
+       0  user      2 + 2?
+    """
+    lines = [state_headline(state)]
+    lines += [_line("", Part(name, text), width) for name, text in facts(state)]
     for at, message in enumerate(state["messages"]):
-        who, text, _ = message_words(message)
-        lines.append(_line(f"{at:>4}  ", who, "(error) " * message.error + text, width))
+        lines += _numbered(at, "", message_parts(message), width)
     return "\n".join(lines)
 
 
-def headline(state: State, count: int, unit: str) -> str:
-    status = state["status"] + (f" ({state['reason']})" if state["reason"] else "")
-    parts = (status, f"{count:,} {unit}{'s' * (count != 1)}", cost_text(state["usage"]))
-    return " · ".join(clip(part, 200) for part in parts if part)
+def _row_lines(row: Row, width: int | None) -> list[str]:
+    agents = "".join(f"{clip(name, 30)} │ " for name in row.agents)
+    lines = list(_numbered(row.at, agents, row_parts(row), width))
+    if cost := cost_text(row.usage, row.seconds):
+        lines[0] += f"  ({cost})"
+    return lines
 
 
-def _lines(moment: Moment, width: int | None) -> Iterator[str]:
-    index, indent = f"{moment.at:>4}  ", "│ " * len(moment.path)
-    margin, blank = index + indent, " " * len(index) + indent
-    text = moment.text
-    if moment.call and moment.tone != "held":
-        text = f"{moment.call.name}: {text}"
-    said = [(moment.who, text)] if text or not moment.calls else []
-    said += [("call", call_text(call)) for call in moment.calls]
-    said += [("", note) for note in moment.notes] + [("halted", moment.halt)] * bool(moment.halt)
-    cost = cost_text(moment.usage, moment.seconds)
-    yield _line(margin, *said[0], width) + f"  ({cost})" * bool(cost)
-    yield from (_line(blank, who, text, width) for who, text in said[1:])
+def _numbered(at: int, agents: str, parts: list[Part], width: int | None) -> Iterator[str]:
+    """A line for each part. Only the first has the number."""
+    number = f"{at:>4}  "
+    for part in parts:
+        yield _line(number + agents, part, width)
+        number = " " * len(number)
 
 
-def _line(margin: str, who: str, text: str, width: int | None) -> str:
-    head = f"{margin}{clip(who, 60):<9} "
+def _line(margin: str, part: Part, width: int | None) -> str:
+    head = f"{margin}{clip(part.label, 60):<9} "
+    text = part._replace(text=unescaped(part.text)).named_text
+    if width:
+        return head + clip(text, width)
     # Later lines are indented, so that no text can pass for a step.
-    body = (
-        clip(text, width) if width else ("\n" + " " * len(head)).join(printable(text).splitlines())
-    )
-    return head + body
+    return head + ("\n" + " " * len(head)).join(printable(text).splitlines())

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from fagent.core.decisions import Act, Observe
-from fagent.core.state import State, open_call
+from fagent.core.state import State
+from fagent.render.steps import in_call_order, rows_of
 from fagent.trace import Trace
 
 
@@ -21,12 +22,12 @@ def calls(trace: Trace[Any], name: str | None = None) -> list[tuple[str, Any]]:
 
 def results(trace: Trace[Any], name: str | None = None) -> list[Observe]:
     """What the tools returned, in the order of their calls."""
-    found = []
-    for state, decision in zip(trace.states, trace, strict=False):
-        slot = open_call(state, decision.call_id) if isinstance(decision, Observe) else None
-        if slot is not None and name in (None, slot.call.name):
-            found.append((state["turn"], state["open_calls"].index(slot), decision))
-    return [decision for *_, decision in sorted(found, key=lambda item: item[:2])]
+    return [
+        row.decision
+        for row in in_call_order(rows_of(trace))
+        if isinstance(row.decision, Observe) and not row.path
+        if row.call is not None and name in (None, row.call.name)
+    ]
 
 
 def first_step(trace: Trace[Any], predicate: Callable[[State], object]) -> int | None:

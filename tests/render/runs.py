@@ -1,6 +1,7 @@
 """Runs to look at."""
 
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from fagent import (
     Act,
@@ -9,12 +10,15 @@ from fagent import (
     Ask,
     Call,
     Child,
+    Citation,
     Compact,
     Configure,
     Deny,
+    File,
     Finish,
     Halt,
     Hold,
+    HostedCall,
     Image,
     Observe,
     Reject,
@@ -77,12 +81,14 @@ def weather():
 def everything(text="plain"):
     """Every kind of decision, with `text` wherever a user, a model or a tool chooses the words."""
     id = text.replace("/", "")
-    picture = [Image(url=text), Image("AAAA", text)]
+    picture = [Image(url=text), Image("AAAA", text), Image(text, "image/png;" + text)]
+    remarks = {"reasoning": text, "hosted": (HostedCall(text, text, text),)}
+    remarks["citations"] = (Citation(text, text, text, 0, 5),)
     return Trace(
         [
             Configure(text, text, (ToolSpec(text, text, text),), 4, settings={text: text}),
-            Ask(text, images=picture),
-            Reject(text, text, raw=text, model=text),
+            Ask(text, images=picture, files=[File(text, text, text), File(url=text)]),
+            Reject(text, text, raw=text, model=text, **remarks),
             Act([Call(text, text, id), Call("helper", "{}", "h")], text, usage=Usage(9, 2, cost=5)),
             Child("h", Ask(text)),
             Child("h", Act([Call(text, text, id)])),
@@ -102,6 +108,37 @@ def everything(text="plain"):
             Halt(text, withdraw=True),
         ]
     )
+
+
+PIXEL = Image(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==",
+    "image/png",
+)
+
+
+def researched():
+    """A question with attachments, a result that is only an image, and a reply with remarks."""
+    source = Citation("https://example.com/hours", "Opening hours", "9:00 to 17:00", 9, 16)
+    search = HostedCall("web_search", '{"query": "museum hours"}', "1 page")
+    return Trace(
+        [
+            Ask(
+                "When does it open?",
+                files=[File.from_bytes(b"%PDF-1.7", "application/pdf", "map.pdf")],
+            ),
+            Act([Call("photo", id="p")], reasoning="Look it up first."),
+            Observe("p", "", images=[PIXEL]),
+            Finish("It opens at nine.", hosted=(search,), citations=(source,)),
+        ]
+    )
+
+
+def two_helpers(first, second):
+    """A run whose two sub-agents take the steps of these traces, at the same time."""
+    decisions = [Ask("Serve both."), Act([Call("clerk", id="x"), Call("clerk", id="y")])]
+    for steps in zip_longest(first, second):
+        decisions += [Child(id, it) for id, it in zip("xy", steps, strict=True) if it is not None]
+    return Trace([*decisions, Observe("y", "Y"), Observe("x", "X"), Finish("Both are served.")])
 
 
 def turns(count, failing=()):

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from html.parser import HTMLParser
+from itertools import takewhile
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from fagent import (
     Act,
     Ask,
     Call,
+    Child,
     Configure,
     Finish,
     Hold,
@@ -26,7 +28,16 @@ from fagent import (
 from fagent.core.text import printable
 from fagent.render import divergence_html, show, state_text, step_text, trace_html, trace_text
 from fagent.transcripts import from_openai
-from tests.render.runs import HOSTILE, everything, ruled, turns, weather
+from tests.render.runs import (
+    HOSTILE,
+    PIXEL,
+    everything,
+    researched,
+    ruled,
+    turns,
+    two_helpers,
+    weather,
+)
 
 OURS = {"div", "style", "p", "table", "tr", "td", "b", "code", "pre", "details", "summary"}
 OURS |= {"small", "del", "ins"}
@@ -69,15 +80,67 @@ def test_each_result_follows_its_call_and_keeps_its_own_index():
 def test_a_sub_agent_is_nested_under_its_call():
     rows = Page(trace_html(everything())).rows
     at = next(at for at, row in enumerate(rows) if "helper {}" in row[2])
-    assert [row[0] for row in rows[at + 1 : at + 8]] == ["4", "5", "6", "8", "9", "10", "11"]
-    assert [row[1].startswith("│") for row in rows[at + 1 : at + 8]] == [True] * 6 + [False]
+    assert rows[at + 1] == ["4", "│ sub-agent", "\nhelper"]
+    inside = list(takewhile(lambda row: row[1].startswith("│"), rows[at + 1 :]))
+    assert list(dict.fromkeys(row[0] for row in inside)) == ["4", "5", "6", "8", "9", "10"]
+    assert rows[at + 1 + len(inside)][0] == "11"
 
 
-def test_every_slice_shows_each_of_its_decisions_under_the_index_to_slice_by():
+def test_parallel_sub_agents_are_named_and_grouped():
+    trace = two_helpers(weather(), weather())
+    rows = Page(trace_html(trace)).rows
+    headings = [at for at, row in enumerate(rows) if "sub-agent" in row[1]]
+    assert [rows[at][2].strip() for at in headings] == ["clerk 1", "clerk 2"]
+    first = {int(row[0]) for row in rows[headings[0] : headings[1]] if row[1].startswith("│")}
+    assert first == {at for at, it in enumerate(trace) if type(it) is Child and it.call_id == "x"}
+    assert "clerk 2 │ user" in trace_text(trace)
+
+
+def test_every_slice_shows_each_of_its_decisions_under_its_index_in_the_run():
     trace = everything()
     for start in range(len(trace) + 1):
         shown = {row[0] for row in Page(trace_html(trace[start:])).rows}
-        assert shown == {str(at) for at in range(len(trace) - start)}
+        assert shown == {str(at) for at in range(start, len(trace))}
+        numbers = re.findall(r"^ *(\d+)  ", trace_text(trace[start:]), re.MULTILINE)
+        assert numbers == [str(at) for at in range(start, len(trace))]
+
+
+def test_following_a_hint_from_a_slice_gives_the_stretch_that_was_left_out():
+    whole = turns(2000)
+    part = whole[80:3000]
+    rows = Page(trace_html(part)).rows
+    (gap,) = (at for at, row in enumerate(rows) if row[0] == "⋮")
+    left_out = whole.decisions[int(rows[gap - 1][0]) + 1 : int(rows[gap + 1][0])]
+    for trace in (whole, part):
+        assert eval(rows[gap][2].partition(": ")[2], {"trace": trace}).decisions == left_out
+
+
+def test_a_log_that_stops_before_a_reply_is_not_headed_thinking():
+    for stop, words in ((2, "the user"), (3, "a call"), (5, "a result")):
+        for text in (trace_text(weather()[:stop]), trace_html(weather()[:stop])):
+            assert f"ends with {words} · {stop} decisions" in text and "thinking" not in text
+
+
+def test_reasoning_hosted_calls_citations_and_attachments_are_shown():
+    trace = researched()
+    for text in (trace_text(trace, None), trace_html(trace)):
+        for words in ("Look it up first.", "web_search", "It opens at nine.", "Opening hours"):
+            assert words in text
+        assert "https://example.com/hours" in text and "Cited for: at nine" in text
+        assert "map.pdf: application/pdf, 8 bytes" in text and "image/png, 70 bytes" in text
+    assert ("src", PIXEL.as_url()) in Page(trace_html(trace)).attributes
+
+
+def test_json_is_indented_and_unescaped_and_its_numbers_stay_as_written():
+    content = '{"city":"\\u5317\\u4eac","n":[1.10,12345678901234567890123],"e":{},"a":"%s"}'
+    trace = Trace([Ask(content % ("x, [" * 30))])
+    lines = Page(trace_html(trace)).rows[0][2].splitlines()
+    assert lines[-9:-2] == [
+        "{", '  "city": "北京",', '  "n": [', "    1.10,", "    12345678901234567890123", "  ],",
+        '  "e": {},',
+    ]  # fmt: skip
+    assert '{"city":"北京"' in trace_text(trace)
+    assert "C:\\users" in trace_text(Trace([Ask("C:\\users")]))
 
 
 def test_a_halt_by_a_limit_stands_out_though_no_decision_says_so():
@@ -159,7 +222,7 @@ def test_live_output_is_the_same_as_the_finished_text():
     trace = everything()
     live = [step_text(at, trace.states[at], decision) for at, decision in enumerate(trace)]
     assert trace_text(trace).startswith("\n".join(live))
-    assert live[4] == "   4  │ user      plain"
+    assert live[4] == "   4  helper │ user      plain"
 
 
 def test_a_state_says_what_it_waits_for_and_holds():
