@@ -6,12 +6,14 @@ from typing import Any
 
 import click
 
-from fagent.cli import chatting, running, stored, viewing
+from fagent.cli import chatting, running, stored, viewing, working
 from fagent.cli.terminal import note
 from fagent.core.errors import FagentError
 
 
 class _Commands(click.Group):
+    """Shows any command's error as a short message, and not as a traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -19,7 +21,7 @@ class _Commands(click.Group):
             note("Interrupted.")
             sys.exit(130)
         except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
-            raise
+            raise  # click deals with these itself
         except Exception as error:
             if os.environ.get("FAGENT_DEBUG"):
                 raise
@@ -39,12 +41,18 @@ def _explained(error: Exception) -> str:
 @click.version_option(package_name="fagent")
 def main() -> None:
     """Run LLM agents, and look at, replay and compare their runs."""
+    # A character that the terminal's encoding lacks must not cost the user an answer.
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 
-for _command in (
-    *(running.run, chatting.chat, viewing.show, viewing.diff, viewing.replay),
-    *(stored.runs, stored.resume, stored.approve, stored.deny, stored.worker),
-):
-    main.add_command(_command)
+main.add_command(running.run)
+main.add_command(chatting.chat)
+main.add_command(viewing.show)
+main.add_command(viewing.diff)
+main.add_command(viewing.replay)
+main.add_command(stored.runs)
+main.add_command(stored.resume)
+main.add_command(stored.approve)
+main.add_command(stored.deny)
+main.add_command(working.worker)

@@ -1,4 +1,4 @@
-"""The agent that the options ask for."""
+"""The options that choose an agent, and the agent that they ask for."""
 
 import os
 import pkgutil
@@ -30,62 +30,72 @@ _OPTIONS = (
 
 
 @dataclass(frozen=True)
-class Choice:
+class AgentOptions:
+    """The values of the options that choose an agent. None means that one was not given."""
+
     agent: str | None
     model: str | None
     system: str | None
     max_steps: int | None
     mcp: str | None
 
-    def fits(self, stored: Configure | None) -> bool:
-        """Whether we have the code of a stored run. Another agent would not keep its rules."""
-        return bool(
-            stored is None
-            or self.agent
-            or (stored.name == _BUILT_IN and (self.mcp or not stored.sources))
-        )
+    def missing_for(self, stored: Configure) -> str | None:
+        """The option that a stored run needs to go on, if it was not given.
 
-    def made(self, stored: Configure | None = None) -> Agent[Any]:
-        if stored and not self.fits(stored):
-            needs = "--mcp FILE" if stored.name == _BUILT_IN else "--agent MODULE:NAME"
-            raise UsageError(f"This run was made with tools of your own. Give {needs} again.")
-        changes: dict[str, Any] = {
-            n: v for n in ("model", "system", "max_steps") if (v := getattr(self, n)) is not None
-        }
+        A journal holds no code. Another agent would lack the run's tools, and not keep its rules.
+        """
         if self.agent:
-            agent = imported(self.agent).replace(**changes)
-        else:
-            before: dict[str, Any] = {"model": os.environ.get("FAGENT_MODEL") or "local"}
-            if stored:
-                before = {n: getattr(stored, n) for n in ("model", "system", "max_steps")}
-            own = fagent.tools
-            tools = [own.calculator, own.get_current_time, own.file_reader(".")]
-            agent = Agent(tools=tools, name=_BUILT_IN, **before | changes)
-        if not self.mcp:
-            return agent
-        from fagent.tools import mcp_servers
+            return None
+        if stored.name != _BUILT_IN:
+            return "--agent MODULE:NAME"
+        if stored.sources and not self.mcp:
+            return "--mcp FILE"
+        return None
 
-        servers = map(click.get_current_context().with_resource, mcp_servers(self.mcp))
-        return agent.replace(tools=[*agent.tools, *servers])
+    def make_agent(self, stored: Configure | None = None) -> Agent[Any]:
+        """The agent for a new run, or for a run that was last configured as `stored`."""
+        if stored and (missing := self.missing_for(stored)):
+            raise UsageError(f"This run was made with tools of your own. Give {missing} again.")
+        options = {"model": self.model, "system": self.system, "max_steps": self.max_steps}
+        given = {name: value for name, value in options.items() if value is not None}
+        agent = imported(self.agent).replace(**given) if self.agent else _built_in(stored, given)
+        return _with_servers(agent, self.mcp) if self.mcp else agent
+
+
+def _built_in(stored: Configure | None, given: dict[str, Any]) -> Agent[Any]:
+    defaults: dict[str, Any] = {"model": os.environ.get("FAGENT_MODEL") or "local"}
+    if stored:
+        defaults = {"model": stored.model, "system": stored.system, "max_steps": stored.max_steps}
+    tools = [fagent.tools.calculator, fagent.tools.get_current_time, fagent.tools.file_reader(".")]
+    return Agent(tools=tools, name=_BUILT_IN, **(defaults | given))
+
+
+def _with_servers(agent: Agent[Any], path: str) -> Agent[Any]:
+    """The agent with the MCP servers in a file. They close when the command ends."""
+    context = click.get_current_context()
+    servers = [context.with_resource(server) for server in fagent.tools.mcp_servers(path)]
+    return agent.replace(tools=[*agent.tools, *servers])
 
 
 def agent_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options that choose an agent, and hand them over as one `Choice`."""
+    """Give a command the options that choose an agent. It gets them as its first argument."""
 
     @wraps(command)
-    def chosen(**options: Any) -> None:
-        command(Choice(*(options.pop(field.name) for field in fields(Choice))), **options)
+    def with_options(**arguments: Any) -> None:
+        values = {field.name: arguments.pop(field.name) for field in fields(AgentOptions)}
+        command(AgentOptions(**values), **arguments)
 
     for option in reversed(_OPTIONS):
-        chosen = option(chosen)
-    return chosen
+        with_options = option(with_options)
+    return with_options
 
 
 def imported(place: str) -> Agent[Any]:
-    module, _, name = place.rpartition(":")
-    if not (module and name):
+    """The agent at MODULE:NAME. The module may also be a path, as in `bots/shop.py:agent`."""
+    path, _, name = place.rpartition(":")
+    if not (path and name):
         raise UsageError(f"Name the agent as MODULE:NAME, such as bot:agent, not {place!r}.")
-    folder, module = os.path.split(module.removesuffix(".py"))
+    folder, module = os.path.split(path.removesuffix(".py"))
     sys.path.insert(0, os.path.abspath(folder))
     try:
         agent = pkgutil.resolve_name(f"{module}:{name}")
@@ -95,11 +105,3 @@ def imported(place: str) -> Agent[Any]:
     if not isinstance(agent, Agent):
         raise UsageError(f"{place} is a {type(agent).__name__}. Name an Agent.")
     return agent
-
-
-def configuration(journal: "fagent.Journal | None", id: str | None) -> Configure | None:
-    """How a stored run was last configured, if there is one."""
-    if journal is None or id is None or id not in journal:
-        return None
-    config: Configure = journal.load(id, strict=False).state["setup"].agent
-    return config

@@ -2,82 +2,118 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 
 import fagent
-from fagent import Act, Approve, Ask, Configure, Delta, Deny, FagentError, Finish, Held, held
-from fagent.cli.agents import Choice, agent_options, configuration
-from fagent.cli.running import id_option, journal_option, named, note_step, opened, what_next
+from fagent import (
+    Act,
+    Approve,
+    Ask,
+    Configure,
+    Decision,
+    Delta,
+    Deny,
+    FagentError,
+    Finish,
+    Held,
+    Trace,
+    held,
+)
+from fagent.cli.agents import AgentOptions, agent_options
+from fagent.cli.following import note_step, why_no_answer
+from fagent.cli.journals import id_option, journal_option, optional_journal, run_id, stored_config
 from fagent.cli.terminal import note, say
 from fagent.core.state import RUNNING
 
-Reader = Callable[[str], str]
+ReadLine: TypeAlias = Callable[[str], str]  # shows a prompt, and returns what the user types
 
 
 @click.command()
 @agent_options
-@click.option("--save", metavar="FILE", help="Write the trace here after each turn.")
+@click.option("--save", metavar="FILE", help="Write the trace here after each question.")
 @journal_option
 @id_option
-def chat(choice: Choice, save: str | None, journal: Any, id: str | None) -> None:
-    """Talk to an agent. Ctrl-C cancels a turn, and Ctrl-D leaves."""
-    journal, id = opened(journal, id)
-    id = named(journal, id)
-    talk = fagent.Chat(choice.made(configuration(journal, id)), journal=journal, id=id)
-    read = _reader()
-    with suppress(EOFError):
-        while True:
-            try:
-                waiting = held(talk.state) if talk.state["status"] == "waiting" else ()
-                prompt = _verdict(waiting[0], read) if waiting else read("> ").strip()
-                if prompt or talk.state["status"] in RUNNING:
-                    _turn(talk, prompt or None)
-            except KeyboardInterrupt:
-                note("\nCancelled.")
-            except FagentError as error:
-                note(f"Error: {error}")
-            finally:
-                if save and len(talk.trace):
-                    fagent.save(talk.trace, save)
+def chat(options: AgentOptions, save: str | None, place: str | None, id: str | None) -> None:
+    """Talk to an agent. Ctrl-C cancels a question, and Ctrl-D leaves."""
+    journal = optional_journal(place, id)
+    id = run_id(journal, id)
+    agent = options.make_agent(stored_config(journal, id))
+    conversation = fagent.Chat(agent, journal=journal, id=id)
+    read_line = _line_reader()
+    while True:
+        try:
+            _take_input(conversation, read_line)
+        except EOFError:
+            return
+        except KeyboardInterrupt:
+            note("\nCancelled.")
+        except FagentError as error:
+            note(f"Error: {error}")
+        finally:
+            if save and len(conversation.trace):
+                fagent.save(conversation.trace, save)
 
 
-def _reader() -> Reader:
+def _line_reader() -> ReadLine:
     if not sys.stdin.isatty():
-        return lambda _: input()
+        return lambda prompt: input()
     from prompt_toolkit import PromptSession
 
     return PromptSession[str]().prompt
 
 
-def _verdict(waiting: Held, read: Reader) -> Approve | Deny | None:
+def _take_input(conversation: "fagent.Chat[Any]", read_line: ReadLine) -> None:
+    """Read a question, or a verdict if a call is held, and let the agent go on."""
+    status = conversation.state["status"]
+    if status == "waiting":
+        if verdict := _ask_for_verdict(held(conversation.state)[0], read_line):
+            _stream(conversation, verdict)
+    elif question := read_line("> ").strip():
+        _stream(conversation, question)
+    elif status in RUNNING:  # an empty line resumes a question that was cancelled
+        _stream(conversation, None)
+
+
+def _ask_for_verdict(waiting: Held, read_line: ReadLine) -> Approve | Deny | None:
+    """The user's verdict on a held call, or None if what they typed is no verdict."""
     call = waiting.call
     note(f"Held: {call.name} {call.arguments} ({waiting.reason})")
-    answer = read("Run it? y, n [reason], or new arguments as JSON: ").strip()
-    word, _, reason = answer.partition(" ")
-    if answer.lower() in ("y", "yes") or answer.startswith("{"):
-        return Approve(call.id, answer if answer.startswith("{") else None)
-    return Deny(call.id, reason) if word.lower().strip(",") in ("n", "no") else None
+    typed = read_line("Run it? y, n [reason], or new arguments as JSON: ").strip()
+    if typed.lower() in ("y", "yes"):
+        return Approve(call.id)
+    if typed.startswith("{"):
+        return Approve(call.id, typed)
+    first_word, _, reason = typed.partition(" ")
+    if first_word.lower().strip(",") in ("n", "no"):
+        return Deny(call.id, reason)
+    return None
 
 
-def _turn(talk: "fagent.Chat[Any]", prompt: Any) -> None:
-    shown = ""
-    with talk.stream(prompt) as events:
+def _stream(conversation: "fagent.Chat[Any]", prompt: str | Approve | Deny | None) -> None:
+    """Show the model's text as it is written, and each step as it is taken."""
+    streamed = ""
+    with conversation.stream(prompt) as events:
         for event in events:
             if isinstance(event, Delta):
                 say(event.text, end="")
-                shown += event.text
-                continue
-            if shown:
-                say("")
-            if isinstance(event, Finish):
-                if event.text.strip() != shown.strip():
-                    say(event.text)
-            elif not isinstance(event, Ask | Configure):
-                quiet = Act(event.calls) if shown and isinstance(event, Act) else event
-                note_step(events.trace, quiet)
-            shown = ""
-    if talk.state["status"] == "halted":
-        note(what_next(talk.trace, None))
+                streamed += event.text
+            else:
+                _show_decision(events.trace, event, streamed)
+                streamed = ""
+    if conversation.state["status"] == "halted":
+        note(why_no_answer(conversation.trace, None))
+
+
+def _show_decision(trace: Trace[Any], decision: Decision, streamed: str) -> None:
+    """Show a decision, but not its text if that has been streamed already."""
+    if streamed:
+        say("")  # end the streamed line
+    if isinstance(decision, Finish):
+        if decision.text.strip() != streamed.strip():
+            say(decision.text)
+    elif isinstance(decision, Act) and streamed:
+        note_step(trace, Act(decision.calls))
+    elif not isinstance(decision, Ask | Configure):
+        note_step(trace, decision)
