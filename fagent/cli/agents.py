@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-import fagent
 from fagent.core.decisions import Configure
 from fagent.core.errors import FagentError, UsageError
 from fagent.loop.agent import Agent
@@ -63,17 +62,21 @@ class AgentOptions:
 
 
 def _built_in(stored: Configure | None, given: dict[str, Any]) -> Agent[Any]:
+    from fagent.tools import calculator, file_reader, get_current_time
+
     defaults: dict[str, Any] = {"model": os.environ.get("FAGENT_MODEL") or "local"}
     if stored:
         defaults = {"model": stored.model, "system": stored.system, "max_steps": stored.max_steps}
-    tools = [fagent.tools.calculator, fagent.tools.get_current_time, fagent.tools.file_reader(".")]
+    tools = [calculator, get_current_time, file_reader(".")]
     return Agent(tools=tools, name=_BUILT_IN, **(defaults | given))
 
 
 def _with_servers(agent: Agent[Any], path: str) -> Agent[Any]:
     """The agent with the MCP servers in a file. They close when the command ends."""
+    from fagent.tools import mcp_servers
+
     context = click.get_current_context()
-    servers = [context.with_resource(server) for server in fagent.tools.mcp_servers(path)]
+    servers = [context.with_resource(server) for server in mcp_servers(path)]
     return agent.replace(tools=[*agent.tools, *servers])
 
 

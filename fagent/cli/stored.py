@@ -41,11 +41,14 @@ def runs(
     """List the stored runs whose ids begin with PREFIX, the last changed first."""
     with fagent.Journal(place, read_only=True) as journal:
         found = journal.runs(prefix, status=status, since=since, until=until, limit=limit)
-    if not found:
-        note("No runs.")
+    lines = []
     for run in found:
         updated = f"{run.updated.astimezone():%Y-%m-%d %H:%M:%S}"
-        say(f"{updated}  {run.status:8} {run.decisions:6}  {run.id}")
+        lines.append(f"{updated}  {run.status:8} {run.decisions:6}  {run.id}")
+    if lines:
+        say("\n".join(lines))
+    else:
+        note("No runs.")
 
 
 @click.command()
