@@ -42,6 +42,37 @@ def _own_steps(roots: list[Node]) -> list[Node]:
     return sorted(steps, key=lambda node: node.start)
 
 
+def _with_asides_nested(steps: list[Node]) -> list[Node]:
+    """Where tools have no spans, the model calls that a tool makes stand among the agent's own.
+
+    They lie between a reply with one call and the next request that starts with the same message.
+    """
+    if any(map(_delegates, steps)):
+        return steps
+    resumed_at: dict[int, int] = {}
+    latest: dict[Said, tuple[int, Call]] = {}  # by a conversation's first message
+    for at, step in enumerate(steps):
+        if isinstance(step.activity, ModelCall) and step.activity.inputs:
+            inputs = step.activity.inputs
+            earlier = latest.pop(inputs[0], None)
+            if earlier and earlier[1].id and inputs[-1].call_id == earlier[1].id:
+                resumed_at[earlier[0]] = at
+            if len(step.activity.reply.calls) == 1:
+                latest[inputs[0]] = (at, step.activity.reply.calls[0])
+    nested = []
+    at = 0
+    while at < len(steps):
+        step = steps[at]
+        nested.append(step)
+        end = resumed_at.get(at, at + 1)
+        if end > at + 1 and isinstance(step.activity, ModelCall):
+            [call] = step.activity.reply.calls
+            aside = [replace(inside, children=[]) for inside in steps[at + 1 : end]]
+            nested.append(Node("", "", step.start, AgentRun(call.name, call.id), aside))
+        at = end
+    return nested
+
+
 def _delegates(node: Node) -> bool:
     activity = node.activity
     return isinstance(activity, ToolRun) or (
@@ -69,7 +100,7 @@ class _Turn:
 
 
 def _entries(roots: list[Node]) -> list[Entry]:
-    steps = _own_steps(roots)
+    steps = _with_asides_nested(_own_steps(roots))
     if not any(isinstance(step.activity, ModelCall) for step in steps):
         agents = (step.activity for step in steps if isinstance(step.activity, AgentRun))
         exchange = next((agent.exchange for agent in agents if agent.exchange), ())

@@ -139,7 +139,9 @@ def _run(sample: Record, about: Record, neighbours: Neighbours) -> Run:
         messages = [{"role": "user", "content": messages}]
     entries = [Setup(model=as_text(about.get("model")) or None)]
     reader = _Sample(sample, neighbours)
-    conversation = reader.conversation(list(sequence(messages, "'messages'")))
+    messages = list(sequence(messages, "'messages'"))
+    reader.match_submission(messages)
+    conversation = reader.conversation(messages)
     if "error" in sample:
         conversation.append(Stop(as_text(dig(sample, "error", "message"))))
     meta = only(about, *_EVAL_KEYS) | only(sample, *_SAMPLE_KEYS, *_TIME_KEYS)
@@ -157,6 +159,8 @@ class _Sample:
         self.tool_events: dict[str, Record] = {}
         self.last_model_event_in: dict[str, Record] = {}  # by the call that it happened inside
         self.compacted_before: set[int] = set()  # the `id` of each model event after a compaction
+        self.last_calling_event: Record = {}  # of the main agent
+        self.is_summarised = False  # whether a summary has come since the latest reply
         self._index(records(sample, "events"), "")
         for events in self.model_events.values():
             events.reverse()
@@ -187,8 +191,17 @@ class _Sample:
         for reply in _reply_in(event):
             self.model_events.setdefault(self._identity(reply), []).append(event)
             self.last_model_event_in[call_id] = event
+            if reply.get("tool_calls") and not call_id:
+                self.last_calling_event = event
         if has_compacted:
             self.compacted_before.add(id(event))
+
+    def match_submission(self, messages: list[Untrusted]) -> None:
+        """`react` replaces the reply that calls `submit` with a message of another id."""
+        replies = [self._identity(m) for m in objects_in(messages) if m.get("role") == "assistant"]
+        for original in _reply_in(self.last_calling_event):
+            if replies and self._identity(original) not in replies:
+                self.model_events.setdefault(replies[-1], [self.last_calling_event])
 
     def _identity(self, reply: Record) -> str:
         """Older logs give messages no ids."""
@@ -226,19 +239,23 @@ class _Sample:
                 yield from self._sub_agent(call.id, own)
         elif role == "tool":
             yield self._result(message, pieces)
+        elif dig(message, "metadata", "summary") is True:
+            self.is_summarised = True
+            yield Summary(said("system", pieces).content)
         elif role in ("user", "system"):
             yield said(role, pieces)
         else:
             yield unknown_message(role, message)
 
     def _before_reply(self, event: Record) -> Iterator[Entry]:
-        if id(event) in self.compacted_before:
+        if id(event) in self.compacted_before and not self.is_summarised:
             summaries = [m for m in self._input(event) if dig(m, "metadata", "summary")]
             if summaries:
                 content = parts(self._resolved(summaries[-1].get("content")))
                 yield Summary(said("system", [p for c in content for p in self._pieces(c)]).content)
             else:
                 yield Note("a compaction that trimmed or edited the history")
+        self.is_summarised = False
         if event:
             tools = tools_of(self._resolved(event.get("tools")))
             yield Setup(model=as_text(event.get("model")) or None, tools=tools)

@@ -105,6 +105,10 @@ def _model_call(span: Span, own: Record) -> ModelCall:
     )
     call = model_call(span, setup, inputs, outputs)
     reply = call.reply._replace(usage=usage, model=as_text(own.get("response.model")))
+    if any(message.role == "user" and NOT_RECORDED in message.content for message in inputs):
+        # The shape of the messages was recorded, and their content was not.
+        calls = tuple(call_of(made.name, NOT_RECORDED, made.id) for made in reply.calls)
+        reply = reply._replace(calls=calls)
     return call._replace(reply=reply)
 
 
@@ -176,7 +180,7 @@ def _piece(part: Record) -> Piece:
     kind = part.get("type")
     id = as_text(part.get("id"))
     if kind == "text":
-        return as_text(first(part, "content", "text"))
+        return as_text(part.get("content", part.get("text", NOT_RECORDED)))
     if kind in ("reasoning", "thinking"):
         return Reasoning(as_text(first(part, "content", "thinking")))
     if kind == "server_tool_call" or (kind == "tool_call" and part.get("builtin")):
@@ -188,7 +192,7 @@ def _piece(part: Record) -> Piece:
     if kind == "tool_call":
         return call_of(part.get("name"), part.get("arguments"), id)
     if kind == "tool_call_response":
-        content = as_text(first(part, "response", "result"))
+        content = as_text(part.get("response", part.get("result", NOT_RECORDED)))
         return Said("tool", content, call_id=id, name=as_text(part.get("name")))
     if kind in ("blob", "binary", "uri", "image-url"):
         media_type = first(part, "mime_type", "media_type", "modality") or kind.removesuffix("-url")
