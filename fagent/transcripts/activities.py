@@ -1,7 +1,6 @@
 """What a span says that an agent did, whichever conventions it follows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from fagent.core.messages import Call
@@ -48,22 +47,12 @@ class AgentRun(NamedTuple):
     """A span of an agent. `exchange` is its question and answer, where it has them."""
 
     name: str
+    is_called: bool = False  # as a tool, and not to take the conversation over
     call_id: str = ""
     exchange: tuple[Said, ...] = ()
 
 
 Activity = ModelCall | ToolRun | AgentRun | Note
-
-
-@dataclass
-class Node:
-    """A span's place in its trace, and what it did, if that was anything that an agent does."""
-
-    id: str
-    parent: str
-    start: float
-    activity: Activity | None
-    children: list["Node"] = field(default_factory=list)
 
 
 def model_call(span: Span, setup: Setup, inputs: list[Said], outputs: list[Said]) -> ModelCall:

@@ -8,86 +8,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from fagent.core.messages import Call, canonical
-from fagent.transcripts.activities import NOT_RECORDED, AgentRun, ModelCall, Node, ToolRun
+from fagent.transcripts.activities import NOT_RECORDED, AgentRun, ModelCall, ToolRun
 from fagent.transcripts.entries import Entry, Note, Said, Setup, Stop, SubAgent
+from fagent.transcripts.nesting import Node, is_call, own_steps, roots_of
 from fagent.transcripts.pairing import MAX_CALLS
 
 
 def conversation(nodes: list[Node]) -> list[Entry]:
     """The entries of a trace's spans."""
-    by_id = {node.id: node for node in nodes}
-    roots = []
-    for node in nodes:
-        if node.parent and node.parent != node.id and node.parent in by_id:
-            by_id[node.parent].children.append(node)
-        else:
-            roots.append(node)
-    return _entries(roots)
-
-
-def _own_steps(roots: list[Node]) -> list[Node]:
-    """One agent's steps, as they started. What lies under a tool's span is a sub-agent's."""
-    steps = []
-    waiting: list[tuple[Node, Node | None]] = [(node, None) for node in reversed(roots)]
-    while waiting:
-        node, model_above = waiting.pop()
-        if isinstance(node.activity, ModelCall) and model_above is not None:
-            _merge_into(model_above, node.activity)
-        elif node.activity is not None:
-            steps.append(node)
-        if isinstance(node.activity, ModelCall):
-            model_above = model_above or node
-        if not _delegates(node):
-            waiting += [(child, model_above) for child in reversed(node.children)]
-    return sorted(steps, key=lambda node: node.start)
-
-
-def _with_asides_nested(steps: list[Node]) -> list[Node]:
-    """Where tools have no spans, the model calls that a tool makes stand among the agent's own.
-
-    They lie between a reply with one call and the next request that starts with the same message.
-    """
-    if any(map(_delegates, steps)):
-        return steps
-    resumed_at: dict[int, int] = {}
-    latest: dict[Said, tuple[int, Call]] = {}  # by a conversation's first message
-    for at, step in enumerate(steps):
-        if isinstance(step.activity, ModelCall) and step.activity.inputs:
-            inputs = step.activity.inputs
-            earlier = latest.pop(inputs[0], None)
-            if earlier and earlier[1].id and inputs[-1].call_id == earlier[1].id:
-                resumed_at[earlier[0]] = at
-            if len(step.activity.reply.calls) == 1:
-                latest[inputs[0]] = (at, step.activity.reply.calls[0])
-    nested = []
-    at = 0
-    while at < len(steps):
-        step = steps[at]
-        nested.append(step)
-        end = resumed_at.get(at, at + 1)
-        if end > at + 1 and isinstance(step.activity, ModelCall):
-            [call] = step.activity.reply.calls
-            aside = [replace(inside, children=[]) for inside in steps[at + 1 : end]]
-            nested.append(Node("", "", step.start, AgentRun(call.name, call.id), aside))
-        at = end
-    return nested
-
-
-def _delegates(node: Node) -> bool:
-    activity = node.activity
-    return isinstance(activity, ToolRun) or (
-        isinstance(activity, AgentRun) and bool(activity.call_id)
-    )
-
-
-def _merge_into(outer: Node, inner: ModelCall) -> None:
-    """A framework and the SDK under it may both write a span for one model call."""
-    assert isinstance(outer.activity, ModelCall)
-    if not outer.activity.has_content:
-        outer.activity = inner
-    elif not outer.activity.reply.usage:
-        reply = outer.activity.reply._replace(usage=inner.reply.usage)
-        outer.activity = outer.activity._replace(reply=reply)
+    return _entries(roots_of(nodes))
 
 
 @dataclass
@@ -100,7 +29,7 @@ class _Turn:
 
 
 def _entries(roots: list[Node]) -> list[Entry]:
-    steps = _with_asides_nested(_own_steps(roots))
+    steps = own_steps(roots)
     if not any(isinstance(step.activity, ModelCall) for step in steps):
         agents = (step.activity for step in steps if isinstance(step.activity, AgentRun))
         exchange = next((agent.exchange for agent in agents if agent.exchange), ())
@@ -121,7 +50,7 @@ def _in_turns(steps: list[Node]) -> list[_Turn | Entry]:
             latest = _Turn(activity, list(activity.reply.calls))
             turn_of.update({call.id: latest for call in latest.calls if call.id})
             found.append(latest)
-        elif _delegates(step):
+        elif is_call(step):
             call = _call_of(step)
             if not _give(step, call, turn_of.get(call.id, latest)):
                 # The model asked in words that its program parsed, or the program chose the tool.
@@ -150,6 +79,8 @@ def _give(step: Node, ran: Call, turn: _Turn | None) -> bool:
     if not fitting:
         named = [(at, call) for at, call in free if call.name == ran.name]
         fitting = [at for at, call in named if _same_arguments(call, ran)] or [*dict(named)]
+    if not fitting and not ran.id and len(free) == 1 and isinstance(step.activity, AgentRun):
+        fitting = [free[0][0]]  # an agent may be offered as a tool under another name
     if not fitting and not turn.model.has_content and len(turn.calls) < MAX_CALLS:
         fitting = [len(turn.calls)]
         turn.calls.append(ran)
@@ -235,9 +166,13 @@ class _Story:
         for position, call in enumerate(self.turn.calls):
             seen = _take_result(new, call)
             step = self.turn.ran.get(position)
-            ran = step.activity.result if step and isinstance(step.activity, ToolRun) else None
-            if step and (inside := _entries(step.children)):
+            ran = None
+            if step:
+                inside = _entries(step.children)
                 yield from _sub_agent(call.id, inside)
+                ran = (
+                    step.activity.result if isinstance(step.activity, ToolRun) else _answer(inside)
+                )
             if seen and ran:
                 ran = seen._replace(error=ran.error or seen.error, seconds=ran.seconds)
             if result := ran or seen:
@@ -277,6 +212,14 @@ def _take_result(new: list[Said | Note], call: Call) -> Said | None:
     if fitting:
         new.remove(fitting[0])
     return fitting[0] if fitting else None
+
+
+def _answer(inside: list[Entry]) -> Said | None:
+    """A sub-agent's answer, as the result of its call."""
+    last = next((entry for entry in reversed(inside) if isinstance(entry, Said)), None)
+    if last is None or last.role != "assistant" or last.calls:
+        return None
+    return Said("tool", last.content)
 
 
 def _sub_agent(call_id: str, inside: list[Entry]) -> list[Entry]:

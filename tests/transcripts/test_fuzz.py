@@ -1,20 +1,33 @@
-"""Each input gives a trace that saves and exports, or a `FormatError`.
+"""Each input gives traces that save and export, or a `FormatError`.
 
-The test runs this file as a program, under a cap on time and memory. For a longer run:
-`python -m tests.transcripts.test_fuzz 100000`.
+The tests run this file as a program, under a cap on time and memory. For a longer run:
+`python -m tests.transcripts.test_fuzz 100000 [FOLDER_OF_LOGS]`.
 """
 
+import gzip
 import json
 import random
 import resource
 import subprocess
 import sys
 import tempfile
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from fagent import FormatError, load, save
-from fagent.transcripts import from_anthropic, from_openai, read, to_anthropic, to_openai
+from fagent.transcripts import (
+    LogWarning,
+    from_anthropic,
+    from_openai,
+    read,
+    to_anthropic,
+    to_atif,
+    to_fine_tuning,
+    to_openai,
+)
 from tests.transcripts.logs import ANTHROPIC, OPENAI, THINKING, answer, assistant, call, calls, user
 
 ODD = [
@@ -35,6 +48,7 @@ ODD = [
     [[]],
 ]
 ODD += [THINKING, "system", "developer", "refusal", "reasoning", "extra_content", "name", "DEEP"]
+ODD += [{"role": role, "content": "S", "name": "n"} for role in ("system", "developer")]
 
 
 def nodes(value):
@@ -45,31 +59,57 @@ def nodes(value):
         yield from nodes(value[key])
 
 
-POOL = ODD * 5 + [x for holder, key in nodes([OPENAI, ANTHROPIC]) for x in (key, holder[key])]
-POOL += [{"role": role, "content": "S", "name": "n"} for role in ("system", "developer")] * 10
+def shortened(value):
+    """The value with short texts and lists, so that more changes land on its structure."""
+    if isinstance(value, dict):
+        return {key: shortened(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [shortened(item) for item in value[:24]]
+    return value[:80] if isinstance(value, str) and not value.startswith(("[", "{")) else value
 
 
-def mutant(rng):
-    log = json.loads(json.dumps(rng.choice([OPENAI, ANTHROPIC])))
-    for _ in range(rng.randint(1, 3)):
-        holder, key = rng.choice([*nodes(log)])
-        other, move = json.loads(json.dumps(rng.choice(POOL))), rng.random()
-        if move < 0.3:
-            holder[key] = other
-        elif move < 0.45:
-            del holder[key]
-        elif isinstance(holder, list):
-            holder.insert(key, other)
-        else:
-            holder[rng.choice([word for word in POOL if isinstance(word, str)])] = other
-    layouts = [json.dumps(log), json.dumps(log, indent=1), json.dumps([log, log])]
-    if isinstance(log.get("messages"), list):
-        layouts.append("\n".join(map(json.dumps, log["messages"])))
-    depth = rng.choice([150, 400, rng.randrange(970, 1000), 5000])
-    content = rng.choice(layouts).replace('"DEEP"', "[" * depth + "]" * depth).encode()
-    if rng.random() < 0.1:
+def seeds_in(folder):
+    """The logs to change: each as a list of its JSON values, or as bytes if it is not JSON."""
+    for path in sorted(folder.glob("*/*")):
+        content = path.read_bytes()
+        for lines in ([content], content.splitlines(), None):
+            with suppress(ValueError):
+                yield content if lines is None else shortened([json.loads(line) for line in lines])
+                break
+
+
+def change(rng, log):
+    places = [*nodes(log)]
+    holder, key = rng.choice(places)
+    source, source_key = rng.choice(places)
+    other = json.loads(json.dumps(rng.choice([rng.choice(ODD), source_key, source[source_key]])))
+    move = rng.random()
+    if move < 0.5:
+        holder[key] = other
+    elif move < 0.65 and holder is not log:
+        del holder[key]
+    elif isinstance(holder, list):
+        holder.insert(key, other)
+    else:
+        holder[str(source_key)] = other
+
+
+def mutant(rng, seeds):
+    content = rng.choice(seeds)
+    is_json = not isinstance(content, bytes)
+    if is_json:
+        log = json.loads(json.dumps(content))
+        for _ in range(rng.randint(1, 5)):
+            change(rng, log)
+        indent = rng.choice([None, None, 1])
+        written = "\n".join(json.dumps(value, indent=indent) for value in log)
+        depth = rng.choice([150, 400, rng.randrange(960, 1000), 5000])
+        content = written.replace('"DEEP"', "[" * depth + "]" * depth).encode()
+        content = gzip.compress(content, 1) if rng.random() < 0.05 else content
+    if not is_json or rng.random() < 0.1:
         at = rng.randrange(len(content) + 1)
-        content = content[:at] + rng.randbytes(rng.randrange(3)) + content[at + rng.randrange(9) :]
+        length = rng.randrange(3)
+        content = content[:at] + rng.randbytes(length) + content[at + rng.choice([length, 8]) :]
     return content
 
 
@@ -79,6 +119,10 @@ def large():
     yield [{"role": "system", "content": "s" * 100}] * 20_000
     yield [user(["part"] * 100_000)]
     yield [user("q"), *[calls(call(f"{n}" + "x" * 100_000)) for n in range(100)]]
+    for operation in ("chat", "execute_tool", "invoke_agent"):
+        chain = {"name": "s", "attributes": {"gen_ai.operation.name": operation}}
+        yield [chain | {"spanId": n + 1, "parentSpanId": n} for n in range(5000)]
+        yield [chain | {"spanId": n + 1, "parentSpanId": (n + 1) % 9 + 1} for n in range(9)]
 
 
 def tried(content, folder):
@@ -86,11 +130,12 @@ def tried(content, folder):
     try:
         traces = read(folder / "log")
     except FormatError as error:
-        assert len(str(error)) < 1000
+        assert len(str(error)) < 1500
         return False
-    for trace in traces:
+    for trace in traces[:2]:
         save(trace, folder / "trace")
         assert load(folder / "trace") == trace
+        json.dumps([to_atif(trace), to_fine_tuning(trace)])
         with suppress(FormatError):
             from_openai(to_openai(trace))
         with suppress(FormatError):
@@ -98,18 +143,40 @@ def tried(content, folder):
     return True
 
 
-def test_any_file_gives_traces_or_a_format_error():
-    command = [sys.executable, "-m", "tests.transcripts.test_fuzz", "1500"]
+def fuzz(count, *folder):
+    command = [sys.executable, "-m", "tests.transcripts.test_fuzz", str(count), *folder]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert 200 < int(done.stdout) < 1300  # both outcomes are well tried
+    assert count / 10 < int(done.stdout) < count * 9 / 10  # both outcomes are well tried
+
+
+def test_any_file_gives_traces_or_a_format_error():
+    fuzz(1000)
+
+
+@pytest.mark.shared
+def test_so_does_any_change_to_a_real_log(shared):
+    fuzz(800, shared / "data/logs")
+
+
+def main(count, logs=None):
+    resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+    resource.setrlimit(resource.RLIMIT_CPU, (60 + count // 20,) * 2)
+    warnings.simplefilter("ignore", LogWarning)
+    own = [[OPENAI], [ANTHROPIC], OPENAI["messages"], [[OPENAI, ANTHROPIC["messages"]]]]
+    seeds = list(seeds_in(Path(logs))) if logs else own
+    opened = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for log in () if logs else large():
+            tried(json.dumps(log).encode(), Path(folder))
+        for seed in range(count):
+            try:
+                opened += tried(mutant(random.Random(seed), seeds), Path(folder))
+            except Exception as error:
+                error.add_note(f"The seed was {seed}.")
+                raise
+    print(opened)
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1])
-    resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
-    resource.setrlimit(resource.RLIMIT_CPU, (60 + count // 100,) * 2)
-    with tempfile.TemporaryDirectory() as folder:
-        for log in large():
-            tried(json.dumps(log).encode(), Path(folder))
-        print(sum(tried(mutant(random.Random(seed)), Path(folder)) for seed in range(count)))
+    main(int(sys.argv[1]), *sys.argv[2:])

@@ -6,6 +6,7 @@ import pytest
 
 from fagent import Act, Agent, Call, Finish, FormatError, Observe, ToolError, Usage, run
 from fagent.models import scripted
+from fagent.patterns import as_tool
 from tests.transcripts.logs import answer, assistant, call, calls, kinds, notes, of_type, said, user
 
 
@@ -80,6 +81,22 @@ def test_a_model_call_inside_a_tool_with_no_span_is_a_sub_agent(one_run):
     assert (texts(trace), trace.child("a").answer) == (["q", "", "seen", "done"], "seen")
 
 
+def test_an_agents_span_between_two_model_calls_is_a_sub_agent(one_run):
+    def agent(id, name, **more):
+        return span(
+            id, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}, **more
+        )
+
+    trace = one_run(
+        agent(1, "boss"),
+        chat(2, [user("q")], calls(call("a", "ask_helper")), parent=1),
+        agent(3, "helper", parent=1),
+        chat(4, [user("inner")], assistant("seen"), parent=3),
+        chat(5, [], assistant("done"), parent=1),
+    )
+    assert (texts(trace), trace.child("a").answer) == (["q", "", "seen", "done"], "seen")
+
+
 def flat(prefix, value):
     if not isinstance(value, dict | list):
         return {prefix: value}
@@ -143,10 +160,10 @@ def test_fagents_own_spans_are_read(opened, content):
     )
     replies = [
         Act([Call("weather", {"city": city}) for city in ("Oslo", "Atlantis")], usage=Usage(5, 2)),
-        Act([Call("helper", {"prompt": "Lima?"}, "h")]),
+        Act([Call("helper", {"task": "Lima?"}, "h")]),
         Finish("Rain."),
     ]
-    agent = Agent(scripted(replies), [weather, helper], system="Be brief.")
+    agent = Agent(scripted(replies), [weather, as_tool(helper)], system="Be brief.")
     provider = sdk.TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter := InMemorySpanExporter()))
     stop = instrument(provider, content=content)
@@ -161,7 +178,7 @@ def test_fagents_own_spans_are_read(opened, content):
         return [(m.role, m.error, [c.name for c in m.calls]) for m in run.state["messages"]]
 
     assert (outline(trace), trace.usage.tokens) == (outline(original), original.usage.tokens)
-    assert outline(trace.child("h")) == outline(original.child("h"))
+    assert outline(trace.child(of_type(Act, trace)[1].calls[0].id)) == outline(original.child("h"))
     if content:
         assert (said(trace), trace.state["setup"].speaker.system) == (said(original), "Be brief.")
     else:

@@ -101,7 +101,7 @@ def _natural(name: str) -> list[str]:
 
 
 def _order(name: str) -> tuple[list[str], list[str]]:
-    id, _, epoch = name.rpartition("_epoch_")
+    id, _, epoch = name.removesuffix(".json").rpartition("_epoch_")
     return _natural(epoch), _natural(id)
 
 

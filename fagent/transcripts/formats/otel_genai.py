@@ -61,7 +61,8 @@ def activity_of(span: Span) -> Activity | None:
     if operation == "invoke_agent":
         exchange = _messages(own.get("input.messages")) + _messages(own.get("output.messages"))
         name = as_text(own.get("agent.name"))
-        return AgentRun(name, as_text(own.get("tool.call.id")), tuple(exchange))
+        call_id = as_text(own.get("tool.call.id"))
+        return AgentRun(name, bool(call_id), call_id, tuple(exchange))
     if operation in ("retrieval", "embeddings"):
         return Note(f"the {operation} span {span.name!r}", own)
     return None

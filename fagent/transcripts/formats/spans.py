@@ -7,7 +7,7 @@ This file opens the containers. What a span's attributes mean is in `otel_genai`
 from collections.abc import Iterable, Iterator
 
 from fagent.core.errors import FormatError
-from fagent.transcripts.activities import Activity, ModelCall, Node, Span
+from fagent.transcripts.activities import Activity, ModelCall, Span
 from fagent.transcripts.entries import Line, Run, Said, StreamFormat
 from fagent.transcripts.fields import (
     Record,
@@ -28,6 +28,7 @@ from fagent.transcripts.fields import (
 )
 from fagent.transcripts.formats import openinference, otel_genai
 from fagent.transcripts.neighbours import Neighbours
+from fagent.transcripts.nesting import Node
 from fagent.transcripts.stitching import conversation
 
 # The keys under which a container holds spans, or smaller containers.
@@ -72,7 +73,8 @@ def runs(lines: Iterable[Line], neighbours: Neighbours) -> Iterator[Run]:
             for span in _spans(record(value, "a span")):
                 with located(f"the span {span.name[:60]!r}"):
                     activity = _shared(_activity(span), known)
-                node = Node(span.id, span.parent, span.start, activity)
+                agent = as_text(span.attributes.get("gen_ai.agent.name"))
+                node = Node(span.id, span.parent, span.start, activity, agent=agent)
                 traces.setdefault(span.trace_id, {})[span.id] = node  # an exporter may send twice
                 meta = {"trace_id": span.trace_id} | only(span.attributes, *_META_KEYS)
                 metas[span.trace_id] = meta | metas.get(span.trace_id, {})
