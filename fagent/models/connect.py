@@ -18,7 +18,11 @@ _PROVIDERS = {
 
 
 def connect(model: str, **options: Any) -> Model:
-    """The model named "provider:name". Nothing is loaded or contacted until it is first called."""
+    """The model named "provider:name". Nothing is loaded or contacted until it is first called.
+
+    >>> connect("anthropic:claude-haiku-4-5", max_tokens=500)
+    <Model 'anthropic:claude-haiku-4-5'>
+    """
     provider, _, name = model.partition(":")
     if provider not in _PROVIDERS:
         raise UsageError(

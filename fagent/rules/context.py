@@ -10,8 +10,9 @@ from fagent.core.effects import Consult, Rule, Then, Think
 from fagent.core.errors import UsageError
 from fagent.core.messages import Message
 from fagent.core.state import State
-from fagent.core.values import evolve
+from fagent.core.values import evolve, frozen
 from fagent.models.base import Model
+from fagent.models.settings import merged_settings
 from fagent.rules.base import On
 
 
@@ -143,5 +144,5 @@ def _choose(choosers: dict[str, Any], state: State, think: Think) -> Think:
         names = set(chosen["tools"])
         chosen["tools"] = tuple(spec for spec in think.tools if spec.name in names)
     if "settings" in chosen:
-        chosen["settings"] = think.settings.update(chosen["settings"])
+        chosen["settings"] = frozen(merged_settings(think.settings, chosen["settings"]), "settings")
     return evolve(think, **chosen)

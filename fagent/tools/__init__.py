@@ -20,6 +20,7 @@ from fagent.tools.results import to_text
 if TYPE_CHECKING:
     from fagent.tools.arithmetic import calculator
     from fagent.tools.clock import get_current_time
+    from fagent.tools.hosted import code_execution, hosted_tool, web_fetch, web_search
     from fagent.tools.json_schema import schema_tool
     from fagent.tools.mcp import MCP, mcp_servers
     from fagent.tools.reading import file_reader
@@ -29,6 +30,7 @@ else:
         {
             "arithmetic": "calculator",
             "clock": "get_current_time",
+            "hosted": "code_execution hosted_tool web_fetch web_search",
             "json_schema": "schema_tool",
             "mcp": "MCP mcp_servers",
             "reading": "file_reader",
@@ -43,9 +45,11 @@ __all__ = [
     "Tool",
     "Validated",
     "calculator",
+    "code_execution",
     "describe",
     "file_reader",
     "get_current_time",
+    "hosted_tool",
     "invoke",
     "list_tools",
     "mcp_servers",
@@ -53,4 +57,6 @@ __all__ = [
     "to_text",
     "tool",
     "validate",
+    "web_fetch",
+    "web_search",
 ]

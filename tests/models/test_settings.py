@@ -27,3 +27,10 @@ def test_another_model_gets_its_own_extra_and_the_agents():
     switch = rules.choose(model=lambda state: second)
     run(Agent(first, rules=[switch], settings={"extra": {"stop": ["b"]}}), "Hi")
     assert second.sent == {"extra": {"second": 2, "stop": ["b"]}}
+
+
+def test_a_rules_extra_adds_to_the_agents():
+    model = Echo(extra={"a": 1})
+    more = rules.choose(settings=lambda state: {"extra": {"c": 3}})
+    run(Agent(model, rules=[more], settings={"extra": {"b": 2}}), "Hi")
+    assert model.sent == {"extra": {"a": 1, "b": 2, "c": 3}}

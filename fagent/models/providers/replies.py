@@ -1,111 +1,158 @@
-"""What replies from every API share: from a reading of one to a decision, with its cost."""
+"""A reply as it has been read from any API, before it becomes a decision."""
 
-import re
-from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import reduce
+from typing import NamedTuple, TypeAlias
 
-from fagent.core.decisions import Act, Finish, Reject, Reply
-from fagent.core.effects import Think
-from fagent.core.messages import NO_USAGE, Call, Opaque, Usage
+from fagent.core.events import ArgumentsDelta, ReasoningDelta
+from fagent.core.messages import Call, Citation, HostedCall
 from fagent.core.text import clip
-from fagent.core.values import evolve, json_text, require_text
-from fagent.models.providers.outputs import unwrapped
-from fagent.models.providers.requests import Record, Request, Target, portable_id, wire_name
+from fagent.core.values import require_text
+from fagent.models.providers.functions import argument_text
+from fagent.models.providers.pricing import Bill
+from fagent.models.providers.requests import Record
 
-CUT_OFF = "Your reply was cut off at the length limit, and nothing in it was used. Be briefer."
-REFUSED = "Your reply was a refusal. Answer what you can of the request."
+DONE: Record = {"done": True}  # stands for the event `[DONE]`
 MALFORMED = "Your tool call was malformed, and did not run. Write it again, as its schema says."
-_EMPTY = "Your reply was empty. Call a tool, or give the answer."
-_VENDORS = {"openai": "openai", "openai-chat": "openai", "gemini": "google"}
+CONTEXT_IS_FULL = (
+    "The context is full: send less, with rules.window or rules.compact, or choose a model with a "
+    "longer one."
+)
+
+
+class Mark(Enum):
+    PARAGRAPH = "the text that follows does not continue the text before"
+
+
+PARAGRAPH = Mark.PARAGRAPH
+Piece: TypeAlias = str | ReasoningDelta | ArgumentsDelta | Mark  # what an event adds to a reply
 
 
 class Failed(Exception):
     """The server reported an error in a reply that began well."""
 
-    def __init__(self, body: Any) -> None:
+    def __init__(self, body: object) -> None:
         super().__init__(body)
         self.body = body
 
 
 def broken_off() -> Failed:
+    """The error for a stream with no end."""
     return Failed("the stream ended before the reply did")
 
 
-def stopped(reason: object) -> str:
-    return f"The provider stopped your reply ({clip(str(reason))}), and nothing in it was used."
+def context_full(reason: str) -> Failed:
+    """The error for a reply that stopped at the end of the context."""
+    return Failed(f"the reply stopped at the end of the context window ({reason})")
+
+
+class Fault(NamedTuple):
+    """Why a reply cannot be used. If it is `final`, asking again would give the same."""
+
+    reason: str
+    final: bool = False
+
+
+CUT_OFF = Fault(
+    "Your reply was cut off at the length limit, and nothing in it was used. Be briefer."
+)
+BAD_CALL = Fault(MALFORMED)
+EMPTY = Fault("Your reply was empty. Call a tool, or give the answer.")
+
+
+def stopped(reason: object) -> Fault:
+    """The fault of a reply that stopped for a reason that may pass."""
+    return Fault(
+        f"The provider stopped your reply ({clip(str(reason))}), and nothing in it was used."
+    )
+
+
+def refused(why: object) -> Fault:
+    """The fault of a reply that the model refused, or that the provider blocked."""
+    return Fault(f"The reply was a refusal ({clip(str(why), 300)}).", final=True)
+
+
+def unfinished(parts: int) -> Fault:
+    """The fault of a reply that the provider paused again and again."""
+    return Fault(f"The reply was still unfinished after {parts} requests.", final=True)
+
+
+@dataclass
+class Text:
+    """Some of the reply's text. Its citations count from its own start."""
+
+    text: str
+    fields: Record = field(default_factory=dict)  # these go back to the provider with it
+    citations: list[Citation] = field(default_factory=list)
+    aside: bool = False  # it was said, but is no part of the answer
+
+    def __post_init__(self) -> None:
+        require_text("A reply", "text", self.text)
+
+
+class ToolCall(NamedTuple):
+    """A call of one of our tools."""
+
+    call: Call
+    fields: Record
+
+
+class Kept(NamedTuple):
+    """A part that only the provider understands, which goes back to it as it came."""
+
+    record: Record
+    hosted: bool = False  # it is the work of a tool that the provider runs
 
 
 @dataclass
 class Reading:
-    """A reply as it is read, part by part. `requests.woven` says what a layout is."""
+    """A reply's parts in order, and what else is known of it."""
 
-    model: str | None = None
-    usage: Usage = NO_USAGE
-    billed: Record = field(default_factory=dict)  # more counts, by the price library's names
-    tier: str | None = None
-    fault: str | None = None  # why the reply cannot be used
-    texts: list[str] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
-    layout: list[Any] = field(default_factory=list)
-    own: Record | None = None  # in place of a layout, where the API has no parts
+    model: str | None
+    bills: list[Bill]
+    parts: list[Text | ToolCall | Kept] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+    hosted: list[HostedCall] = field(default_factory=list)
+    fault: Fault | None = None
+    paused: bool = False  # a further request gets the rest
+    own: Record | None = None  # goes back to the provider in place of a layout, if it has no parts
 
-    def say(self, text: str, fields: Record) -> None:
-        require_text("A reply", "text", text)
-        self.texts.append(text)
-        self.layout.append(["text", fields, len(text)])
+    def add_call(self, name: str | None, arguments: object, id: object, fields: Record) -> None:
+        call = Call(name or "", argument_text(arguments), "" if id is None else str(id))
+        self.parts.append(ToolCall(call, fields))
 
-    def call(self, name: str | None, arguments: Any, id: object, fields: Record) -> None:
-        if not isinstance(arguments, str):
-            arguments = "" if arguments is None else json_text(arguments)
-        arguments = "{}" if arguments.strip() in ("", "null") else arguments
-        self.calls.append(Call(name or "", arguments, "" if id is None else str(id)))
-        self.layout.append(["call", fields])
+    @property
+    def calls(self) -> list[Call]:
+        return [part.call for part in self.parts if isinstance(part, ToolCall)]
 
+    @property
+    def texts(self) -> list[Text]:
+        return [part for part in self.parts if isinstance(part, Text)]
 
-def decision_of(reading: Reading, think: Think, request: Request, target: Target) -> Reply:
-    text, calls = "".join(reading.texts), reading.calls
-    usage = evolve(reading.usage, cost=_cost(reading, target))
-    known: Record = {"usage": usage, "model": str(reading.model or "")}
-    fault = reading.fault or (CUT_OFF if usage.output == request.limit else None)
-    fault = fault or (None if all(call.name for call in calls) else MALFORMED)
-    if fault or not (calls or text.strip()):
-        return Reject(fault or _EMPTY, text, **known)
-    known["opaque"] = _opaque(reading, request, target)
-    if not calls:
-        return Finish(unwrapped(text) if request.wrapped else text, **known)
-    names = {wire_name(spec.name): spec.name for spec in think.tools}
-    return Act([evolve(c, name=names.get(c.name, c.name)) for c in calls], text, **known)
+    @property
+    def ends_with_hosted_tool(self) -> bool:
+        return any(isinstance(part, Kept) and part.hosted for part in self.parts[-1:])
 
 
-def _opaque(reading: Reading, request: Request, target: Target) -> Opaque | None:
-    kept: Any = reading.own
-    if kept is None:
-        kept = []
-        if any(isinstance(part, dict) or part[1] for part in reading.layout):
-            kept = [request.stamp] * bool(request.stamp) + reading.layout
-        for mark in [part for part in kept if isinstance(part, list) and part[0] == "text"][-1:]:
-            mark[2] = None  # a rule or a check may yet change the text
-    # Even when empty it marks the calls as this provider's, to go back just as they came.
-    marks = any(target.api == "gemini" or not portable_id(c.id or "_") for c in reading.calls)
-    return Opaque(target.maker, json_text(kept)) if kept or marks else None
+def joined(readings: list[Reading]) -> Reading:
+    """The readings of a paused reply and of its continuations, as one."""
+    last = readings[-1]
+    return Reading(
+        model=last.model,
+        bills=[bill for reading in readings for bill in reading.bills],
+        parts=[part for reading in readings for part in reading.parts],
+        reasoning=[text for reading in readings for text in reading.reasoning],
+        hosted=reduce(_with_results, (reading.hosted for reading in readings)),
+        fault=last.fault,
+        paused=last.paused,
+        own=last.own,
+    )
 
 
-def _cost(reading: Reading, target: Target) -> int | None:
-    """By the host's price list. An unknown host is taken for a proxy, unless weights are open."""
-    usage, lists = reading.usage, [{"provider_api_url": target.url}]
-    if not usage:
-        return None
-    if not re.search("oss|gemma", target.name):
-        lists.append({"provider_id": _VENDORS.get(target.api, target.api)})
-    counts = {"input_tokens": usage.input, "output_tokens": usage.output}
-    counts |= {"cache_read_tokens": usage.cached, **reading.billed}
-    context = {"service_tier": reading.tier} if reading.tier else None
-    for where in lists:
-        for name in (reading.model or target.name, target.name):
-            with suppress(ImportError, LookupError, ValueError):
-                from genai_prices import Usage, calc_price
-
-                price = calc_price(Usage(**counts), name, price_context=context, **where)  # type: ignore[call-overload]
-                return round(price.total_price * 10**9) or None
-    return None
+def _with_results(before: list[HostedCall], after: list[HostedCall]) -> list[HostedCall]:
+    """A pause may come between a hosted call and its result."""
+    if before and after and not before[-1].result and after[0].arguments == "{}":
+        answered = replace(before[-1], result=after[0].result, error=after[0].error)
+        return [*before[:-1], answered, *after[1:]]
+    return before + after

@@ -78,10 +78,13 @@ def pieces(text, size):
 def events(provider, whole, size=3):
     """The events that stream a reply, with its texts in pieces of this size."""
     if provider == "openai":
-        for item in whole["output"]:
-            for part in item.get("content", ()):
-                for piece in pieces(part.get("text", ""), size):
-                    yield {"type": "response.output_text.delta", "delta": piece}
+        for index, item in enumerate(whole["output"]):
+            yield {"type": "response.output_item.added", "output_index": index, "item": item}
+            texts = [("output_text", part.get("text", "")) for part in item.get("content", ())]
+            texts += [("reasoning_summary_text", part["text"]) for part in item.get("summary", ())]
+            for kind, text in [*texts, ("function_call_arguments", item.get("arguments", ""))]:
+                for piece in pieces(text, size):
+                    yield {"type": f"response.{kind}.delta", "output_index": index, "delta": piece}
             yield {"type": "response.output_item.done", "item": item}
         yield {"type": f"response.{whole['status']}", "response": whole}
     elif provider == "anthropic":
@@ -98,20 +101,23 @@ def events(provider, whole, size=3):
                     yield {"type": "content_block_delta", "index": index, "delta": {key: piece}}
             yield {"type": "content_block_stop", "index": index}
         delta = {"stop_reason": whole["stop_reason"]}
-        yield {"type": "message_delta", "delta": delta, "usage": {"output_tokens": 30}}
+        yield {"type": "message_delta", "delta": delta, "usage": whole["usage"]}
     elif provider == "gemini":
         candidate = whole["candidates"][0]
         for part in candidate["content"]["parts"]:
-            *first, last = [{"text": p} for p in pieces(part.get("text", ""), size)] or [{}]
+            thought = {"thought": True} if part.get("thought") else {}
+            texts = [{"text": piece, **thought} for piece in pieces(part.get("text", ""), size)]
+            *first, last = texts or [{}]
             for piece in (*first, part | last):
                 yield {"candidates": [{"content": {"parts": [piece]}}]}
-        yield whole | {"candidates": [{"finishReason": candidate["finishReason"]}]}
+        yield whole | {"candidates": [{k: v for k, v in candidate.items() if k != "content"}]}
     else:
         choice = whole["choices"][0]
         message = choice["message"]
         yield chunk(reasoning_details=message.get("reasoning_details"))
-        for key in ("content", "refusal"):
+        for key in ("reasoning_content", "content", "refusal"):
             yield from (chunk(**{key: piece}) for piece in pieces(message.get(key) or "", size))
+        yield chunk(annotations=message.get("annotations"))
         for index, call in enumerate(message["tool_calls"]):
             named = {"function": {"name": call["function"]["name"]}, "index": index}
             yield chunk(tool_calls=[call | named])

@@ -66,4 +66,4 @@ def test_a_schema_that_would_bar_tools_goes_in_the_prompt(server, provider, name
     server.will(reply(provider, "7"))
     assert run(Agent(server.model(provider, name), [weather], output=int), "Go").answer == 7
     assert b"this JSON Schema" in server.seen[-1].raw
-    assert not server.body.keys() & {"response_format", "generationConfig"}
+    assert not (server.body.get("response_format") or server.body.get("generationConfig"))

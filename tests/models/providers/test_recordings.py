@@ -11,6 +11,7 @@ from fagent import (
     Act,
     Agent,
     Ask,
+    ContextFull,
     Finish,
     Message,
     ModelError,
@@ -200,8 +201,12 @@ def test_each_exchange_gives_the_right_decision_or_error(server, provider, casse
     for exchange in cassette["exchanges"]:
         if fix := fix_for(exchange):
             for asynchronous in (False, True):
-                with pytest.raises(ModelError, match=fix):
+                with pytest.raises(ModelError, match=fix) as caught:
                     served(server, model, exchange, HELLO, asynchronous)
+                assert isinstance(caught.value, ContextFull) == (fix == "rules.window")
+                if exchange["status"] != 200:
+                    assert caught.value.status == exchange["status"]
+                    assert caught.value.retryable == (fix == "quota")
             continue
         streamed, decision = served(server, model, exchange, HELLO)
         assert served(server, model, exchange, HELLO, True) == (streamed, decision)

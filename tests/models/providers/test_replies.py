@@ -12,10 +12,7 @@ CALLS = [("a1", "weather", {"city": "Oslo"}), ("b2", "weather", {"city": "Lima"}
 STOPS = {
     "openai": ["max_output_tokens", "content_filter"],
     "openai-chat": ["length", "content_filter", "error", "insufficient_system_resource"],
-    "anthropic": [
-        *("max_tokens", "refusal", "pause_turn"),
-        *("model_context_window_exceeded", "schema_enforcement_failed", "not_yet_invented"),
-    ],
+    "anthropic": ["max_tokens", "refusal", "schema_enforcement_failed", "not_yet_invented"],
     "gemini": [
         *("MAX_TOKENS", "SAFETY", "RECITATION", "CONTINUATION"),
         *("MALFORMED_FUNCTION_CALL", "MISSING_THOUGHT_SIGNATURE"),

@@ -61,8 +61,14 @@ def assert_acceptable(provider, body):
         for turn in turns
         if turn.get("role") not in (None, "tool")
     )
-    if provider in ("anthropic", "gemini"):
+    if provider == "anthropic":
         assert all(one != other for one, other in pairwise(roles))
+    if provider == "gemini":  # results stand alone, and otherwise the speakers take turns
+        kinds = [
+            (turn["role"], *{"functionResponse" in p for p in turn["parts"]}) for turn in turns
+        ]
+        assert all(len(kind) == 2 for kind in kinds)
+        assert all(one != other for one, other in pairwise(kinds))
 
 
 def test_an_awkward_history_becomes_an_acceptable_one(server, provider):
@@ -261,9 +267,8 @@ def test_settings_enter_the_trace_and_are_sent_only_when_set(server, provider):
     assert server.body == server.body | SENT[provider] | {"seed": 1}
     assert provider != "anthropic" or server.seen[-1].headers["anthropic-version"] == "2023-06-01"
     run(Agent(server.model(provider), [weather]), "Hi")
-    assert server.body.keys() & SENT[provider] == (
-        {"max_tokens"} if provider == "anthropic" else set()
-    )
+    sent = {name for name in SENT[provider] if server.body.get(name, {}) != {}}
+    assert sent == ({"max_tokens"} if provider == "anthropic" else set())
 
 
 def test_a_rule_changes_the_settings_and_the_model(server):
