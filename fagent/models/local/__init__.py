@@ -4,13 +4,12 @@
 small default model needs. A file whose chat template has no tools gets the text protocol.
 """
 
+from collections import deque
 from collections.abc import Generator, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
-
-from toolz import last
 
 from fagent.core.decisions import Act, Finish, Reject
 from fagent.core.effects import Think
@@ -20,7 +19,7 @@ from fagent.core.values import evolve, parse_json, plain
 from fagent.models.base import Model
 from fagent.models.local import guidance, native
 from fagent.models.local.native import CUT_OFF, Event
-from fagent.models.local.server import Chunk, Record, Server, server_for
+from fagent.models.local.server import Chunk, Record, Server, UnreadableSchema, server_for
 from fagent.models.text.instructions import EXAMPLES, TEMPLATE, Examples
 from fagent.models.text.prompt import Prompt, refuse_files
 from fagent.models.text.streaming import ReplyReader
@@ -87,7 +86,8 @@ class _Local:
         return f"local:{self.path.name}" if self.path else "local"
 
     def __call__(self, think: Think) -> Any:
-        return last(self.stream_events(think))
+        (decision,) = deque(self.stream_events(think), maxlen=1)
+        return decision
 
     def stream(self, think: Think) -> Iterator[Event]:
         with closing(self.stream_events(think)) as events:
@@ -119,11 +119,15 @@ class _Local:
         self, server: Server, think: Think, options: Record
     ) -> Generator[Event, None, None]:
         is_default = self.path is None or self.path.name == FILE_NAME
-        if self.always_text or not (is_default or server.template_has_tools):
-            return _read_text(server.chunks(options | {"messages": self.prompt(think)}), think)
-        if is_default:
-            return native.read(guidance.chunks(server, think, options), think)
-        return native.read(server.chunks(options | native.request(think)), think)
+        if not self.always_text and (is_default or server.template_has_tools):
+            if is_default:
+                chunks = guidance.chunks(server, think, options)
+            else:
+                chunks = server.chunks(options | native.request(think))
+            with suppress(UnreadableSchema):  # the text protocol can describe any tool
+                yield from native.read(chunks, think)
+                return
+        yield from _read_text(server.chunks(options | {"messages": self.prompt(think)}), think)
 
 
 def _read_text(chunks: Generator[Chunk, None, None], think: Think) -> Generator[Event, None, None]:

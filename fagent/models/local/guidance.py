@@ -14,6 +14,7 @@ from fagent.core.messages import Message, ToolSpec
 from fagent.core.values import evolve, json_text, parse_json
 from fagent.models.local import native
 from fagent.models.local.server import Chunk, Record, Server
+from fagent.models.providers.outputs import unwrapped
 
 INSTRUCTIONS = (
     "Call one tool at a time, and wait for its result. Use a tool for all arithmetic. "
@@ -32,6 +33,7 @@ _ENGLISH_WORD = re.compile(r"(?<![A-Za-z0-9_.])[A-Za-z][a-z]+(?![A-Za-z0-9_]|\.[
 _OTHER_LANGUAGE = re.compile(
     r"翻译|译成|[英日韩法德俄][文语]|English|Japanese|Korean|French|German|Russian|Spanish"
 )
+_THOUSANDS_COMMA = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _CHINESE_FILE_NAME = re.compile(
     r"(?<![^\s，。：、])(?=\w*?[一-鿿])\w++\.[A-Za-z][A-Za-z0-9]{0,4}(?![A-Za-z0-9])"
 )
@@ -39,8 +41,8 @@ _CHINESE_FILE_NAME = re.compile(
 
 def chunks(server: Server, think: Think, options: Record) -> Generator[Chunk, None, None]:
     """The default model's reply, for which it may be asked twice."""
-    if think.output and "json_schema" not in options:
-        return _answer_then_json(server, think, think.output, options)
+    if think.output:
+        return _typed_answer(server, think, think.output, options)
     request = options | native.request(guided(think))
     questions = [message for message in think.messages if _is_question(message)]
     if questions and wants_chinese(think, questions[-1].content):
@@ -59,25 +61,46 @@ def _in_chinese(server: Server, request: Record) -> Generator[Chunk, None, None]
     yield from server.chunks(request | _ANSWER_IN_CHINESE)
 
 
-def _answer_then_json(
+def _typed_answer(
     server: Server, think: Think, schema: str, options: Record
 ) -> Generator[Chunk, None, None]:
-    """Ask for JSON only once the model has answered. Told of it sooner, it skips its tools."""
+    """A call, or an answer that is held to a schema.
+
+    Told of the schema at once, the model skips its tools. So it first replies in words.
+    """
     request = options | native.request(guided(replace(think, output=None)))
-    answer = ""
-    with closing(server.chunks(request)) as reply:
-        for chunk in reply:
-            if chunk.calls or chunk.cut_off:
-                yield evolve(chunk, text=answer + chunk.text)
-                yield from reply
-                return
-            answer += chunk.text
-    messages = [
-        *request["messages"],
-        {"role": "assistant", "content": answer},
-        {"role": "user", "content": f"Give that answer as JSON that fits this schema: {schema}"},
-    ]
-    yield from server.chunks(request | {"messages": messages, "json_schema": parse_json(schema)})
+    if "json_schema" not in options:  # a call is still possible
+        answer = ""
+        with closing(server.chunks(request)) as reply:
+            for chunk in reply:
+                if chunk.calls or chunk.cut_off:
+                    yield evolve(chunk, text=answer + chunk.text)
+                    yield from reply
+                    return
+                answer += chunk.text
+        # Copying "1,517" as a JSON number, the model would stop at the comma.
+        request = _with_message(request, "assistant", _THOUSANDS_COMMA.sub("", answer))
+    yield from _as_json(server, request, parse_json(schema))
+
+
+def _as_json(server: Server, request: Record, schema: Record) -> Generator[Chunk, None, None]:
+    """The model writes nonsense for a bare number, so any value but an object goes inside one."""
+    is_object = schema.get("type") == "object"
+    if not is_object:
+        definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
+        schema = {"type": "object", "properties": {"value": schema}, "required": ["value"]}
+        schema |= definitions | {"additionalProperties": False}
+    ask = f"Give the answer as JSON that fits this schema: {json_text(schema)}"
+    reply = server.chunks(_with_message(request, "user", ask) | {"json_schema": schema})
+    if is_object:
+        yield from reply
+    else:
+        whole = list(reply)
+        yield evolve(whole[-1], text=unwrapped("".join(chunk.text for chunk in whole)))
+
+
+def _with_message(request: Record, role: str, content: str) -> Record:
+    return request | {"messages": [*request["messages"], {"role": role, "content": content}]}
 
 
 def guided(think: Think) -> Think:

@@ -33,6 +33,10 @@ _STREAMING = {"stream": True, "timings_per_token": True}
 _loading = threading.Lock()
 
 
+class UnreadableSchema(ModelError):
+    """llama.cpp cannot make a grammar of a JSON Schema. It says so before the reply begins."""
+
+
 @dataclass(frozen=True)
 class Chunk:
     """A piece of a reply. `usage` counts the whole reply so far."""
@@ -146,7 +150,9 @@ def _failure(error: Mapping[str, Any]) -> ModelError:
             f"context holds {error['n_ctx']:,}. Shorten it with rules.window or a tool's "
             "max_chars, or make room with connect('local', context=...)."
         )
-    return ModelError(f"The local model failed: {clip(str(error.get('message')), 300)}")
+    message = str(error.get("message"))
+    kind = UnreadableSchema if "JSON schema" in message else ModelError
+    return kind(f"The local model failed: {clip(message, 300)}")
 
 
 def server_for(path: Path | None, context: int, threads: int | None) -> Server:

@@ -24,6 +24,7 @@ from fagent import (
     ModelError,
     Reject,
     Think,
+    ToolSpec,
     UsageError,
     arun,
     run,
@@ -201,6 +202,21 @@ class Product:
 def test_structured_output(tools):
     question = QUESTION if tools else "The value is 56088. What is the value?"
     assert run(Agent(MODEL, tools, output=Product), question).answer == Product(56088)
+
+
+@weights
+@pytest.mark.parametrize(
+    ("tools", "question", "answer"),
+    [([calculator], "What is 37 * 41?", 1517), ([], "What is 2 + 2?", 4)],
+)
+def test_an_answer_may_be_a_bare_number(tools, question, answer):
+    assert run(Agent(MODEL, tools, output=int), question).answer == answer
+
+
+@weights
+def test_a_schema_that_llama_cpp_cannot_read_goes_by_the_text_protocol():
+    door = ToolSpec("open_door", "Open a door.", {"properties": {"code": True}})
+    assert MODEL(Think(messages=[Message("user", "Open door 123.")], tools=[door])).raw
 
 
 @weights
