@@ -1,12 +1,19 @@
 """Tools whose parameters are given as a JSON Schema."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError
+from jsonschema import (
+    Draft4Validator,
+    Draft7Validator,
+    Draft202012Validator,
+    SchemaError,
+    ValidationError,
+)
 from jsonschema.exceptions import best_match
 from jsonschema.validators import extend, validator_for
 from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
@@ -16,7 +23,7 @@ from referencing.jsonschema import specification_with
 from fagent.core.errors import UsageError
 from fagent.core.messages import Call, ToolSpec
 from fagent.core.text import clip
-from fagent.core.values import Json
+from fagent.core.values import Json, parse_json
 from fagent.tools.arguments import (
     arguments_text,
     invalid,
@@ -60,7 +67,7 @@ def schema_tool(
         spec = ToolSpec(name, description, parameters)
         _validator(spec.parameters)
     except (SchemaError, ValueError, TypeError, RecursionError) as error:
-        cause = _problem(error) if isinstance(error, SchemaError) else clip(str(error), 200)
+        cause = _cause(error)
         raise UsageError(f"The parameters of {name} are not a usable schema: {cause}.") from None
     return SchemaTool(spec, handler, context)
 
@@ -91,27 +98,41 @@ def validate_listed(call: Call, spec: ToolSpec) -> Validated:
     """Validate a call against a schema that a server listed.
 
     A server converts "7" to 7 and applies its defaults after the rules have judged the call, so
-    that is done here first. What a faulty schema cannot check is left for the server to check.
+    that is done here first.
     """
     written = written_arguments(call)
     schema = spec.schema
     meant = mended(written, schema, scalars=True)
     arguments = with_defaults(meant, schema)
-    try:
-        validator = _validator(spec.parameters)
-    except (SchemaError, ValueError, TypeError, RecursionError):
-        validator = _validator("{}")
+    validator = _listed_validator("{}" if fault_in_listed(spec.parameters) else spec.parameters)
     _check(call, meant, validator)
     if arguments != meant and not validator.is_valid(arguments):
         arguments = meant  # a default may break its own schema, as when two exclude each other
     return Validated(with_arguments(call, written, arguments), arguments)
 
 
+def fault_in_listed(parameters: str) -> str:
+    """Why no draft of JSON Schema can read a schema that a server listed, or "" if one can.
+
+    >>> fault_in_listed('{"type": "object", "required": "id"}')
+    "required: 'id' is not of type 'array'"
+    """
+    try:
+        _listed_validator(parameters)
+    except (SchemaError, ValueError, TypeError, RecursionError) as error:
+        return _cause(error)
+    return ""
+
+
+def _cause(error: Exception) -> str:
+    return _problem(error) if isinstance(error, SchemaError) else clip(str(error), 200)
+
+
 def _check(call: Call, arguments: dict[str, Json], validator: Any) -> None:
     arguments_text(call, arguments)  # refuses 1e999, which parses as infinity
     try:
         found = [_problem(best_match([error])) for error in validator.iter_errors(arguments)]
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, re.error) as error:
         found = [clip(str(error))]
     if found:
         raise invalid(call, listed(sorted(found)))  # their own order changes with the hash seed
@@ -125,17 +146,43 @@ def _problem(error: Any) -> str:
 
 @lru_cache(maxsize=4096)
 def _validator(parameters: str) -> Any:
-    schema = ToolSpec("", "", parameters).schema
+    schema = _object_in(parameters)
+    draft = _declared_draft(schema)
+    draft.check_schema(schema)
+    return _validator_in(_exact(draft), schema)
+
+
+@lru_cache(maxsize=4096)
+def _listed_validator(parameters: str) -> Any:
+    """Servers often write an older draft than they declare, and patterns that Python lacks."""
+    schema = _object_in(parameters)
+    declared = _declared_draft(schema)
+    for draft in (declared, Draft7Validator, Draft4Validator):
+        if draft(draft.META_SCHEMA).is_valid(schema):
+            return _validator_in(_without_patterns(draft), schema)
+    raise SchemaError.create_from(best_match(declared(declared.META_SCHEMA).iter_errors(schema)))
+
+
+def _object_in(parameters: str) -> dict[str, Json]:
+    schema = parse_json(parameters)
     if not isinstance(schema, dict):
         raise ValueError("it should be a JSON object")
-    draft = validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
-    draft.check_schema(schema)
-    if not _exact(draft)({"type": schema.get("type", "object")}).is_valid({}):
+    return schema
+
+
+def _declared_draft(schema: dict[str, Json]) -> Any:
+    return validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
+
+
+def _validator_in(draft: Any, schema: dict[str, Json]) -> Any:
+    if not draft({"type": schema.get("type", "object")}).is_valid({}):
         raise ValueError("a call's arguments are an object, so its 'type' should be 'object'")
     root = specification_with(draft.META_SCHEMA["$schema"]).create_resource(schema)
     _follow_references(root, REGISTRY.resolver_with_root(root))
+    # With `$schema`, a reference to the root would switch to that draft's own validator.
+    schema = {key: value for key, value in schema.items() if key != "$schema"}
     # This registry holds only the drafts themselves. The default one would download the rest.
-    return _exact(draft)(schema, registry=REGISTRY)
+    return draft(schema, registry=REGISTRY)
 
 
 def _follow_references(resource: Any, resolver: Any) -> None:
@@ -154,6 +201,12 @@ def _follow_references(resource: Any, resolver: Any) -> None:
 @cache
 def _exact(draft: Any) -> Any:
     return extend(draft, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+
+
+@cache
+def _without_patterns(draft: Any) -> Any:
+    """A server's patterns are in its own language's dialect, so they are left for it to check."""
+    return extend(_exact(draft), {"pattern": lambda *_: ()})  # type: ignore[no-untyped-call]
 
 
 def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[ValidationError]:

@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from fagent import secrets
 from fagent.core.errors import UsageError
+from fagent.core.extras import extra
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([^{}]+?)(?::-([^{}]*))?\}")
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[\t -~]*", re.ASCII)
@@ -19,45 +20,78 @@ _SHORTEST, _SHORTEST_IN_RESULTS = 6, 12
 
 @dataclass(frozen=True, repr=False)
 class Address:
+    """A program to run or a URL to connect to, with all that it is given."""
+
     command: str
     args: tuple[str, ...]
     env: Mapping[str, str]
+    env_file: str
     cwd: str
     url: str
     headers: Mapping[str, str]
-    expand: bool  # whether `${NAME}` is still to be read from the environment
-    variables: tuple[tuple[str, str], ...] = ()  # those that were read
+    auth: object
+    transport: str | None
+    expand: bool  # whether `${NAME}` is still to be filled in
+    variables: Mapping[str, str]  # before that, those that were given; after, those that were read
 
     def resolved(self) -> "Address":
-        """With today's variables filled in, and fit to use."""
+        """With today's variables filled in. Raises `UsageError` unless it is fit to use."""
+        address = self._expanded() if self.expand else self
+        headers = {name: text.strip() for name, text in address.headers.items()}
+        if self.url and not is_url(address.url):
+            raise UsageError("its url should begin with http:// or https://, then a host")
+        for name, text in headers.items():
+            if not _HEADER.fullmatch(f"{name}:{text}"):
+                raise UsageError(f"the header {name!r} should be one line of ASCII text")
+        return replace(address, headers=headers, env={**address._env_from_file(), **address.env})
+
+    def _expanded(self) -> "Address":
         read: dict[str, str] = {}
 
         def value(found: re.Match[str]) -> str:
             name, default = found.groups()
-            if default is None and name not in os.environ:
-                raise UsageError(f"the environment variable {name!r} is not set")
-            return read.setdefault(name, os.environ.get(name, "")) or default or ""
+            text = self.variables.get(name, os.environ.get(name))
+            if text is None and default is None:
+                raise UsageError(_not_set(name))
+            if text and (
+                name not in self.variables
+                or name.startswith("input:")
+                or secrets.is_secret(name, text)
+            ):
+                read[name] = text  # a place such as ${workspaceFolder} need not be hidden
+            return text or default or ""
 
         def filled(text: str) -> str:
-            return _VARIABLE.sub(value, text) if self.expand else text
+            return _VARIABLE.sub(value, text)
 
-        address = replace(
+        return replace(
             self,
-            command=filled(self.command),
+            command=os.path.expanduser(filled(self.command)),
             args=tuple(map(filled, self.args)),
             env={name: filled(text) for name, text in self.env.items()},
-            cwd=filled(self.cwd),
+            env_file=os.path.expanduser(filled(self.env_file)),
+            cwd=os.path.expanduser(filled(self.cwd)),
             url=filled(self.url),
-            headers={name: filled(text).strip() for name, text in self.headers.items()},
+            headers={name: filled(text) for name, text in self.headers.items()},
             expand=False,
-            variables=tuple(read.items()),  # last, when all have been read
+            variables=read,
         )
-        if self.url and not is_url(address.url):
-            raise UsageError("its url should begin with http:// or https://, then a host")
-        for name, text in address.headers.items():
-            if not _HEADER.fullmatch(f"{name}:{text}"):
-                raise UsageError(f"the header {name!r} should be one line of ASCII text")
-        return address
+
+    def _env_from_file(self) -> dict[str, str]:
+        if not self.env_file:
+            return {}
+        with extra("mcp"):
+            from dotenv import dotenv_values
+        try:
+            with open(os.path.join(self.cwd, self.env_file), encoding="utf-8-sig") as file:
+                values = dotenv_values(stream=file, interpolate=False)
+        except OSError as error:
+            raise UsageError(
+                f"its env file {self.env_file!r} cannot be read: {error.strerror}"
+            ) from None
+        except UnicodeError:
+            raise UsageError(f"its env file {self.env_file!r} should be saved as UTF-8") from None
+        return {name: value for name, value in values.items() if value is not None}
 
     def masked(self, text: str) -> str:
         """A result or a tool's definition, with a name in the place of each secret."""
@@ -96,7 +130,7 @@ class Address:
                 yield from ((name, word) for word in value.split() if len(word) > _SHORTEST)
 
     def _named_values(self) -> Iterator[tuple[str, str]]:
-        named = [*self.variables, *self.env.items(), *self.headers.items()]
+        named = [*self.variables.items(), *self.env.items(), *self.headers.items()]
         for text in (self.url, *self.args, *(value for _, value in named)):
             yield from (("password", found) for found in secrets.passwords_in(text))
         yield from re.findall(r"[?&]([^=&]+)=([^&#]+)", self.url)
@@ -109,7 +143,19 @@ class Address:
         yield from named  # last, so that a variable's own name is the mark for its value
 
 
+def _not_set(name: str) -> str:
+    if name.startswith("input:"):
+        key = name.removeprefix("input:")
+        return f"it needs the input {key!r}: give mcp_servers(path, inputs={{{key!r}: ...}})"
+    return f"the environment variable {name!r} is not set"
+
+
 def is_url(text: str) -> bool:
+    """Whether a text is an HTTP or HTTPS address.
+
+    >>> is_url("https://example.com/mcp"), is_url("npx")
+    (True, False)
+    """
     try:
         parts = urlsplit(text)
     except ValueError:

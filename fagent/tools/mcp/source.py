@@ -1,36 +1,56 @@
 """`MCP`: a server as a source of tools."""
 
 import asyncio
+import logging
 import os
 import re
 import weakref
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
-from typing import Any, Self
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from fagent.core.decisions import Listed
-from fagent.core.errors import OutcomeUnknown, ToolError, UsageError
+from fagent.core.errors import ToolError, UsageError
 from fagent.core.messages import Call, ToolSpec
-from fagent.core.values import json_text
+from fagent.core.values import Json, json_text
+from fagent.tools.json_schema import validate_listed
 from fagent.tools.kinds import Context, Result, Validated, invoke, list_tools, validate
 from fagent.tools.mcp.address import Address, is_url
-from fagent.tools.mcp.connection import Connection, Failure, close, connection_of, log, submit
+from fagent.tools.mcp.failures import Failure
+from fagent.tools.mcp.listing import every_page
+from fagent.tools.mcp.pool import close, connection_of, submit
 from fagent.tools.mcp.results import content_of
 
+if TYPE_CHECKING:
+    from fagent.tools.mcp.connection import Connection
+    from fagent.tools.mcp.sdk import Client
+
+T = TypeVar("T")
 Path = str | os.PathLike[str]
+log = logging.getLogger("fagent.mcp")
+
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_METHOD_NOT_FOUND = -32601
 
 
 class MCP:
-    """The tools of an MCP server: a `command` to run, or a `url` that speaks streamable HTTP.
+    """The tools of an MCP server: a `command` to run, or a `url` to connect to.
 
     The server starts when it is first listed or called, and again after it has ended. It is stopped
     by `close`, by leaving `with`, when this object is collected, or when Python exits.
 
     `name` stands for the server in traces. `prefix` goes before its tools' names; `only` and
-    `exclude` choose among them, by the server's own names. Timeouts are in seconds. With `expand`,
-    `${NAME}` and `${NAME:-default}` are read from the environment as the server starts.
+    `exclude` choose among them, by the server's own names. Timeouts are in seconds. `auth` is an
+    `Auth` of the SDK's, such as its `OAuthClientProvider`. With `expand`, `${NAME}` and
+    `${NAME:-default}` are read from `variables` or the environment as the server starts.
+
+    With `trust_hints`, a tool is read-only or idempotent if the server says so. An `optional`
+    server that cannot be listed offers no tools, and the run goes on.
+
+    >>> MCP("python", ["server.py"], name="files")
+    <MCP 'files' over stdio>
     """
+
+    _key: object
 
     def __init__(
         self,
@@ -38,34 +58,63 @@ class MCP:
         args: Sequence[Path] = (),
         *,
         env: Mapping[str, str] | None = None,
+        env_file: Path = "",
         cwd: Path = "",
         url: str = "",
         headers: Mapping[str, str] | None = None,
+        auth: object = None,
+        transport: Literal["http", "sse"] | None = None,
         name: str = "mcp",
         prefix: str = "",
         only: Collection[str] | None = None,
         exclude: Collection[str] = (),
+        trust_hints: bool = False,
+        instructions: bool = True,
+        optional: bool = False,
         timeout: float = 120,
         start_timeout: float = 60,
         expand: bool = False,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
         if any(isinstance(given, str) for given in (args, only, exclude)):
             raise UsageError('args, only and exclude are lists: MCP("python", ["server.py"]).')
         if not url and isinstance(command, str) and is_url(command):
-            command, url = "", command
-        if bool(command) == bool(url) or (any((args, env, cwd)) if url else headers):
-            raise UsageError("Give a command, with args, env and cwd, or else a url, with headers.")
+            url = command
+            command = ""
+        is_program = any((command, args, env, env_file, cwd))
+        is_remote = any((url, headers, auth, transport))
+        if is_program == is_remote or not (command or url):
+            raise UsageError(
+                "Give a command, with args, env and cwd, or else a url, with headers and auth."
+            )
+        if transport not in (None, "http", "sse"):
+            raise UsageError(
+                'An MCP server\'s transport is "http" or "sse". Leave it out to try both.'
+            )
         if not (timeout > 0 and start_timeout > 0):
             raise UsageError("An MCP server's timeout and start_timeout must be above zero.")
-        command, cwd, *words = (_text("command, args and cwd", v) for v in (command, cwd, *args))
-        env, headers = (
-            {key: _text(repr(key), value) for key, value in (given or {}).items()}
-            for given in (env, headers)
+        self.name = name
+        self.prefix = prefix
+        self.only = None if only is None else frozenset(only)
+        self.exclude = frozenset(exclude)
+        self.trust_hints = trust_hints
+        self.instructions = instructions
+        self.optional = optional
+        self.timeout = timeout
+        self.start_timeout = start_timeout
+        self._address = Address(
+            command=_text("command", command),
+            args=tuple(_text("args", word) for word in args),
+            env=_texts(env),
+            env_file=_text("env_file", env_file),
+            cwd=_text("cwd", cwd),
+            url=url,
+            headers=_texts(headers),
+            auth=auth,
+            transport=transport,
+            expand=expand,
+            variables=_texts(variables),
         )
-        self.name, self.prefix = name, prefix
-        self.only, self.exclude = None if only is None else frozenset(only), frozenset(exclude)
-        self.timeout, self.start_timeout = timeout, start_timeout
-        self._address = Address(command, tuple(words), env, cwd, url, headers, expand)
         self.__setstate__({})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -73,13 +122,12 @@ class MCP:
         self.__dict__.update(state, _key=object())
         weakref.finalize(self, close, self._key).atexit = False
 
-    _key: object
-
     def close(self) -> None:
         """Stop the server, or end the session, and wait until that is done."""
         close(self._key).result()
 
     async def aclose(self) -> None:
+        """As `close`, without blocking the event loop."""
         await asyncio.shield(asyncio.wrap_future(close(self._key)))
 
     def __enter__(self) -> Self:
@@ -98,7 +146,7 @@ class MCP:
         # Even a command's arguments and a URL's path can hold a key.
         return f"<MCP {self.name!r} over {'HTTP' if self._address.url else 'stdio'}>"
 
-    def _connection(self) -> Connection:
+    def _connection(self) -> "Connection":
         return connection_of(self._key, self._address, self.start_timeout)
 
 
@@ -109,108 +157,142 @@ def _text(what: str, value: Any) -> str:
     return text
 
 
+def _texts(given: Mapping[str, str] | None) -> dict[str, str]:
+    return {key: _text(repr(key), value) for key, value in (given or {}).items()}
+
+
+async def _request(
+    server: MCP, work: Callable[["Client"], Awaitable[T]], *, harmless: bool
+) -> tuple[T, "Connection"]:
+    """Do work on a server. If its session was lost, do it again, unless it may have been done."""
+    connection = server._connection()
+    try:
+        return await connection.request(work, server.timeout), connection
+    except Failure as failure:
+        if failure.in_doubt and not harmless:
+            raise
+        if not await _has_lost_session(server, connection, failure):
+            raise
+    connection.retire()
+    connection = server._connection()
+    return await connection.request(work, server.timeout), connection
+
+
+async def _has_lost_session(server: MCP, connection: "Connection", failure: Failure) -> bool:
+    """The protocol's status for a lost session is 404, but many servers answer 400.
+
+    Both may also mean a bad request, and a session may hold state, so it is asked once more.
+    """
+    if failure.status not in (400, 404):
+        return failure.lost and (failure.status or 0) < 400  # a 429, say, is for the model to read
+    try:
+        await connection.request(lambda client: client.list_tools(None), server.timeout)
+    except Failure as second:
+        return second.lost or second.status == failure.status
+    return False
+
+
+# Listing
+
+
 @list_tools.register
 async def _list_tools(server: MCP) -> tuple[ToolSpec, ...]:
-    return await asyncio.wrap_future(submit(_list(server)))
+    try:
+        return await asyncio.wrap_future(submit(_listing(server)))
+    except Failure as failure:
+        report = failure.report(server.name)
+    if not server.optional:
+        raise ToolError(report)
+    log.warning("Going on without a server's tools. %s", report)
+    return ()
+
+
+async def _listing(server: MCP) -> tuple[ToolSpec, ...]:
+    (tools, _), connection = await _request(server, _tools_and_instructions, harmless=True)
+    masked = connection.address.masked
+    return tuple(
+        ToolSpec(
+            server.prefix + entry["name"],
+            masked(entry["description"]),
+            _JSON_STRING.sub(lambda text: masked(text[0]), json_text(entry["inputSchema"])),
+        )
+        for entry in tools
+        if entry["name"] not in server.exclude
+        and (server.only is None or entry["name"] in server.only)
+    )
+
+
+async def _tools_and_instructions(client: "Client") -> tuple[list[dict[str, Json]], str]:
+    from fagent.tools.mcp.sdk import code_of
+
+    try:
+        return await every_page(client.list_tools), client.instructions
+    except Exception as error:
+        if code_of(error) == _METHOD_NOT_FOUND and "tools" not in client.capabilities:
+            return [], client.instructions  # it has only prompts or resources
+        raise
+
+
+# Calling
 
 
 @validate.register
 def _validate(server: MCP, call: Call, spec: ToolSpec | None = None) -> Validated:
-    from fagent.tools.json_schema import validate_listed
-
     return validate_listed(call, spec or ToolSpec(call.name))
 
 
 @invoke.register
 async def _invoke(server: MCP, context: Context) -> Result:  # type: ignore[type-arg]
-    call, lists = context.call, context.state["setup"].listed
-    # The state knows the server's name in this run, which `tool(server, name=...)` can change.
-    known = next((one for one in lists if any(t.name == call.name for t in one.tools)), None)
+    listed, spec = _as_listed(context)
     arguments = context.validated
     if arguments is None:
-        spec = next((t for one in lists for t in one.tools if t.name == call.name), None)
-        arguments = _validate(server, call, spec).values
-    return await asyncio.wrap_future(submit(_call(server, call, arguments, known)))
-
-
-async def _list(server: MCP, retry: bool = True) -> tuple[ToolSpec, ...]:
+        arguments = _validate(server, context.call, spec).values
     try:
-        return await _specs(server, server._connection())
-    except Failure as error:
-        failure = error
-    if failure.lost and retry:  # a session may expire, and listing twice does no harm
-        return await _list(server, retry=False)
-    stderr = f" Its stderr ends:\n{failure.stderr}" if failure.stderr else ""
-    raise ToolError(_sentence(server, failure) + stderr)
-
-
-async def _specs(server: MCP, connection: Connection) -> tuple[ToolSpec, ...]:
-    masked = connection.address.masked
-    return tuple(
-        ToolSpec(
-            server.prefix + name,
-            masked(tool.description or ""),
-            _JSON_STRING.sub(lambda text: masked(text[0]), json_text(tool.input_schema)),
-        )
-        for name, tool in (await connection.request(_every_page, server.timeout)).items()
-        if name not in server.exclude and (server.only is None or name in server.only)
-    )
-
-
-async def _every_page(client: Any) -> dict[str, Any]:
-    from mcp import MCPError
-    from mcp.types import METHOD_NOT_FOUND
-
-    tools: dict[str, Any] = {}
-    seen: set[str | None] = set()
-    cursor = None
-    while cursor not in seen:
-        seen.add(cursor)
-        try:
-            page = await client.list_tools(cursor=cursor)
-        except MCPError as error:
-            if error.code == METHOD_NOT_FOUND and client.server_capabilities.tools is None:
-                return {}  # it has only prompts or resources
-            raise
-        tools |= {tool.name: tool for tool in page.tools}
-        if not (cursor := page.next_cursor):
-            return tools
-    raise ValueError("the pages of its list of tools go round in a circle")
-
-
-async def _call(server: MCP, call: Call, arguments: dict[str, Any], known: Listed | None) -> Result:
-    work = partial(_send, call.name.removeprefix(server.prefix), arguments)
-    try:
-        connection = server._connection()
-        result, may_change = await connection.request(work, server.timeout)
+        return await asyncio.wrap_future(submit(_call(server, context, arguments, listed)))
     except Failure as failure:
         if failure.stderr:
-            log.warning("%s Its stderr ends:\n%s", _sentence(server, failure), failure.stderr)
-        told = _sentence(server, failure)
-        if failure.sent:
-            raise OutcomeUnknown(f"{told} The call may or may not have taken effect.") from None
-        raise ToolError(f"{told} The call did not run.") from None
-    text, images = content_of(result)
+            log.warning("%s", failure.report(server.name))
+        raise failure.of_call(server.name) from None
+
+
+def _as_listed(context: Context[object]) -> tuple[Listed | None, ToolSpec | None]:
+    """The list that has the call's tool. Its `source` is the server's name in this run."""
+    for listed in context.state["setup"].listed:
+        for spec in listed.tools:
+            if spec.name == context.call.name:
+                return listed, spec
+    return None, None
+
+
+async def _call(
+    server: MCP, context: Context[object], arguments: dict[str, Json], listed: Listed | None
+) -> Result:
+    name = context.call.name.removeprefix(server.prefix)
+    address = server._connection().address
+
+    async def on_progress(done: float, total: float | None, message: str | None) -> None:
+        context.progress(address.masked(message or ""), done, total)
+
+    async def call(client: "Client") -> tuple[dict[str, Json], bool]:
+        may_change = client.capabilities.get("tools", {}).get("listChanged", False)
+        listener = on_progress if context.on_progress else None
+        return await client.call_tool(name, arguments, listener), may_change
+
+    (result, may_change), connection = await _request(server, call, harmless=False)
     changes = []
     # Ask, and do not wait to be told: over HTTP the notice can come after the result.
-    if known is not None and (may_change or connection.announced):
-        try:
-            listed = Listed(known.source, await _specs(server, connection))
-            changes = [] if listed == known else [listed]
-        except Failure as failure:  # the call has run, so its result must not be lost
-            log.warning("%s Its tools stay as last listed.", _sentence(server, failure))
-    text = (
-        connection.address.masked_error(text)
-        if result.is_error
-        else connection.address.masked(text)
-    )
-    return Result(text, changes, images, result.is_error)
+    if listed is not None and (may_change or connection.announced_change):
+        changes = await _changed_listing(server, listed)
+    text, images, files = content_of(result)
+    failed = result.get("isError", False)
+    mask = connection.address.masked_error if failed else connection.address.masked
+    return Result(mask(text), changes, images, failed, files)
 
 
-async def _send(name: str, arguments: dict[str, Any], client: Any) -> tuple[Any, bool]:
-    may_change = getattr(client.server_capabilities.tools, "list_changed", False)
-    return await client.call_tool(name, arguments), bool(may_change)
-
-
-def _sentence(server: MCP, failure: Failure) -> str:
-    return f"The MCP server {server.name!r} {str(failure).rstrip('.')}."
+async def _changed_listing(server: MCP, before: Listed) -> list[Listed]:
+    try:
+        now = Listed(before.source, await _listing(server))
+    except Failure as failure:  # the call has run, so its result must not be lost
+        log.warning("%s Its tools stay as last listed.", failure.sentence(server.name))
+        return []
+    return [] if now == before else [now]

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -6,7 +7,9 @@ import pytest
 from fagent.tools import MCP
 from tests.tools.mcp.helpers import HERE, TOKEN
 
-TRANSPORTS = ["stdio", "http", "old-http"]
+TRANSPORTS = ["stdio", "http", "old-http", "sse"]
+# The server needs version 2 of the SDK, also when the client under test has version 1.
+SERVER_PYTHON = os.environ.get("FAGENT_MCP_PYTHON", sys.executable)
 
 
 class Hosted:
@@ -21,7 +24,7 @@ class Hosted:
     def listen(self):
         if self.transport != "stdio":
             self.stop()
-            command = [sys.executable, HERE / "server.py", self.log, self.transport, str(self.port)]
+            command = [SERVER_PYTHON, HERE / "server.py", self.log, self.transport, str(self.port)]
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
             self.port = int(self.process.stdout.readline())
 
@@ -34,7 +37,7 @@ class Hosted:
     def client(self, token=TOKEN, **options):
         if self.transport == "stdio":
             env = {"API_KEY": token, "folder": "/srv/projects/one"}
-            return MCP(sys.executable, [HERE / "server.py", self.log], env=env, **options)
+            return MCP(SERVER_PYTHON, [HERE / "server.py", self.log], env=env, **options)
         headers = {"Authorization": f"Bearer {token}", "folder": "/srv/projects/one"}
         return MCP(url=f"http://127.0.0.1:{self.port}/mcp", headers=headers, **options)
 

@@ -1,7 +1,7 @@
-"""A real MCP server, on the SDK: `server.py LOG [http|old-http PORT]`. It lists in pages of three.
+"""A real MCP server, on the SDK: `server.py LOG [http|old-http|sse PORT]`.
 
-Each start and each risky call adds a line to LOG. `old-http` turns away the stateless protocol, so
-that the client falls back to the handshake and sessions.
+It lists in pages of three. Each start and each risky call adds a line to LOG. `old-http` turns away
+the stateless protocol, so that the client falls back to the handshake and sessions.
 """
 
 import os
@@ -127,5 +127,10 @@ if __name__ == "__main__":
         listener = socket.create_server(("127.0.0.1", int(sys.argv[3])))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         print(listener.getsockname()[1], flush=True)
-        config = uvicorn.Config(guarded(server.streamable_http_app()), log_level="critical")
+        app = (
+            server.sse_app(sse_path="/mcp")
+            if sys.argv[2] == "sse"
+            else server.streamable_http_app()
+        )
+        config = uvicorn.Config(guarded(app), log_level="critical")
         uvicorn.Server(config).run([listener])

@@ -59,9 +59,10 @@ def test_files_as_editors_save_them(read, encoding, key):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "not plain JSON"),
-        (b'{\n// note\n"mcpServers": {}}', "comments.*line 2"),
-        (b"[" * 100_000, "not plain JSON"),
+        (b"", "not JSON"),
+        (b'{\n"mcpServers" {}}', "not JSON: line 2"),
+        (b"// a note\n" * 30_000, "up to 256 kB"),
+        (b"[" * 100_000, "nested too deeply"),
         (b'{"mcpServers": {"caf\xe9": {}}}', "not UTF-8"),
         (b"[]", "should look like"),
         (b'{"mcpServers": {"a": {}, "a": {}}}', "'a' comes twice"),
@@ -70,8 +71,7 @@ def test_files_as_editors_save_them(read, encoding, key):
         ({"a": {"command": "x", "args": TOKEN}}, "server 'a': args: .*list"),
         ({"a": {"command": "x", "env": {"KEY": [TOKEN]}}}, "server 'a': env.KEY"),
         ({"a": {"command": "x", "disabled": "perhaps"}}, "disabled"),
-        ({"a": {"command": "x", "envFile": ".env"}}, "envFile"),
-        ({"a": {"type": "sse", "url": "http://127.0.0.1:0"}}, "'sse' is not supported"),
+        ({"a": {"type": "ws", "url": "http://127.0.0.1:0"}}, "'ws' is not supported"),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -79,3 +79,39 @@ def test_a_bad_file_is_refused_with_the_cause_and_without_its_values(read, conte
     with pytest.raises(FormatError, match=rf"mcp\.json.*{cause}") as caught:
         read(content)
     assert TOKEN not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_file_as_vs_code_writes_it(tmp_path):
+    (tmp_path / ".vscode").mkdir()
+    (tmp_path / ".env").write_text(f'\ufeff# a note\r\nexport API_KEY="{TOKEN}"\r\n', "utf-8")
+    (tmp_path / "server.py").write_bytes((HERE / "old_server.py").read_bytes())
+    (tmp_path / ".vscode/mcp.json").write_text("""{
+        // see https://example.com/
+        "inputs": [{"id": "quirk", "default": "cwd"}, {"id": "python"},],
+        "servers": {"own": { /* ours */
+            "command": "${input:python}",
+            "args": ["${workspaceFolder}${/}server.py", "${input:quirk}",],
+            "envFile": "${workspaceFolder}/.env",
+            "env": {"DEBUG": true, "UNSET": null},
+        },},
+    }""")
+    [server] = mcp_servers(tmp_path / ".vscode/mcp.json", inputs={"python": sys.executable})
+    with server:
+        trace = run(calling([server], Call("pid")), "go")
+    assert trace.state["messages"][2].content == str(tmp_path.resolve())
+    assert trace.state["setup"].tools[0].description == "[API_KEY]"
+    with pytest.raises(ToolError, match=r"inputs=\{'python'"):
+        run(calling(mcp_servers(tmp_path / ".vscode/mcp.json")), "go")
+
+
+def test_one_unusable_server_does_not_lose_the_rest(read, caplog):
+    entries = {
+        "odd": {"type": "ws", "url": "ws://127.0.0.1:0"},
+        "absent": {"command": "no-such-program"},
+        "keyless": {**OLD, "env": {"KEY": "${NO_SUCH_VARIABLE}"}},
+        "good": OLD,
+    }
+    with pytest.warns(UserWarning, match="'odd'.*left out"):
+        servers = read(entries)
+    assert offered(run(calling(servers), "go").state) == ["pid", "grow"]
+    assert "no-such-program" in caplog.text and "NO_SUCH_VARIABLE" in caplog.text
