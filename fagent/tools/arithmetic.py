@@ -52,19 +52,19 @@ def calculator(expression: str) -> str:
 _NUMBER = r"(?<![\w.])(?>(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
 _SIGNS = str.maketrans("×✕·⋅∗÷∕⁄−–[]", "*****///--()", "$€£¥")
 _SPELLINGS = (
-    (r"[=? ]+$|^=|\bmath\.", ""),
+    (r"[=? ]+$|^=|\bmath\.", ""),  # 1 + 1 = ?
     (r"\^", "**"),
     (r"π", "pi"),
-    (r"(?<![\w.])0+(?=\d)", ""),
-    (r"(?<=[\d)])(?<!\b0) ?x ?(?=[-\d(.])|(?<=0) x ", "*"),
+    (r"(?<![\w.])0+(?=\d)", ""),  # 007
+    (r"(?<=[\d)])(?<!\b0) ?x ?(?=[-\d(.])|(?<=0) x ", "*"),  # 2 x 3, but not 0x1f
     (r"\bmod\b", "% "),
     (rf"√ ?({_NUMBER})", r"√(\1)"),
     (r"√", "sqrt"),
-    (rf"({_NUMBER}) ?% ?of\b", r"\1%*"),
-    (rf"({_NUMBER})(?: ?%(?= ?(?:$|[*/),]|[-+] ))|%(?=[-+]))", r"(\1/100)"),
+    (rf"({_NUMBER}) ?% ?of\b", r"\1%*"),  # 15% of 80
+    (rf"({_NUMBER})(?: ?%(?= ?(?:$|[*/),]|[-+] ))|%(?=[-+]))", r"(\1/100)"),  # 15%, but not 15 % 4
     (rf"({_NUMBER})°", r"radians(\1)"),
     (rf"({_NUMBER})!(?![=!])", r"factorial(\1)"),
-    (rf"({_NUMBER}|\)) ?(?=\(|(?:pi|sqrt)\b)", r"\1*"),
+    (rf"({_NUMBER}|\)) ?(?=\(|(?:pi|sqrt)\b)", r"\1*"),  # 2(3 + 4) and 2pi
 )
 
 
@@ -97,7 +97,8 @@ def _without_thousands(text: str) -> str:
 
 def _parsed(source: str) -> ast.expr:
     """The syntax tree, with each number read exactly from its digits."""
-    tree, encoded = ast.parse(source, mode="eval").body, source.encode()
+    tree = ast.parse(source, mode="eval").body
+    encoded = source.encode()  # a node's columns count bytes
     for node in ast.walk(tree):
         if isinstance(node, ast.Constant):
             number: Any = node.value
@@ -116,6 +117,7 @@ def _parsed(source: str) -> ast.expr:
 
 
 def _checked(function: Callable[..., Any], *numbers: Any) -> Any:
+    """Apply a function, and refuse a value that is not real or is too large."""
     value = function(*numbers)
     if isinstance(value, complex):
         raise ValueError("it has no real value")
@@ -152,6 +154,7 @@ def _settled(function: Callable[..., Any], *numbers: Any) -> Any:
 
 
 def _whole(function: Callable[..., int], *numbers: Any, most: float = math.inf) -> int:
+    """Apply a function of whole numbers. The last may be at most `most`, which bounds the work."""
     if any(number != int(number) for number in numbers):
         raise ValueError(f"{function.__name__} takes whole numbers")
     if abs(numbers[-1] if numbers else 0) > most:
