@@ -20,7 +20,7 @@ from fagent.tools.arguments import (
     with_arguments,
     written_arguments,
 )
-from fagent.tools.json_values import ABSENT, as_json
+from fagent.tools.json_values import ABSENT, as_json, with_aliases
 from fagent.tools.kinds import Context, Validated, describe, invoke, is_async, validate
 from fagent.tools.schemas import problems
 from fagent.tools.signatures import Signature, parameters_of, read_signature, unbound
@@ -70,12 +70,16 @@ def _as_data(
     signature: Signature, values: dict[str, object], written: dict[str, Json]
 ) -> dict[str, Json]:
     """The values and the defaults as JSON data, under the names that the model uses."""
-    data = {}
+    data: dict[str, Json] = {}
     for parameter, name in signature.names.items():
+        if parameter in signature.private and parameter not in values:
+            continue
         value = values.get(parameter, signature.defaults.get(parameter, ABSENT))
         item = ABSENT if value is ABSENT else as_json(value, written.get(name, ABSENT))
         if item is not ABSENT:
             data[name] = item
+    if signature.nested_aliases:
+        data = with_aliases(data, written, signature.nested_aliases)
     return data
 
 

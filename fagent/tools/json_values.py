@@ -52,6 +52,23 @@ def name_for_model(name: str, field: FieldInfo | None) -> str:
     return next((choice for choice in choices if isinstance(choice, str)), name)
 
 
+def with_aliases(data: Json, written: Json, aliases: Mapping[str, str]) -> Json:
+    """The data with its alias in the place of each key that the model wrote under that alias.
+
+    >>> with_aliases([{"sender": "Ada"}], [{"from": "Ada"}], {"sender": "from"})
+    [{'from': 'Ada'}]
+    """
+    if isinstance(data, list) and isinstance(written, list) and len(data) == len(written):
+        return [with_aliases(*pair, aliases) for pair in zip(data, written, strict=True)]
+    if not (isinstance(data, dict) and isinstance(written, dict)):
+        return data
+    renamed = {}
+    for key, item in data.items():
+        name = aliases[key] if key not in written and aliases.get(key) in written else key
+        renamed[name] = with_aliases(item, written.get(name), aliases)
+    return renamed
+
+
 def _members(value: object) -> Mapping[object, object] | None:
     if isinstance(value, Mapping):
         return value

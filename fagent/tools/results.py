@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import singledispatch
 from json import JSONEncoder
@@ -16,7 +16,7 @@ from pyrsistent import PMap, PVector
 from fagent.core.decisions import Observe
 from fagent.core.messages import File, Image
 from fagent.core.text import clip
-from fagent.core.values import make
+from fagent.core.values import evolve, make
 from fagent.secrets import HIDDEN, is_secret, masked
 from fagent.tools.frames import ends_of, plain_data
 from fagent.tools.kinds import Result
@@ -152,31 +152,45 @@ def observed(call_id: str, value: Any, max_chars: int) -> Observe:
     """
     if type(value) is str and len(value) <= max_chars:
         return make(Observe, call_id=call_id, content=value)
-    result = value if isinstance(value, Result) else make(Result, value=value)
-    if isinstance(result.value, GeneratorType):
-        result = _run_to_end(result)
+    if isinstance(value, Result):
+        return _observed_result(call_id, value, max_chars)
+    if isinstance(value, GeneratorType):
+        return _observed_result(call_id, _run_to_end(value), max_chars)
+    attached: list[Image | File] = []
+    text = _written(value, attached, max_chars)
+    if not attached:
+        return make(Observe, call_id=call_id, content=text)
+    return _with_attached(Observe(call_id, text), attached)
+
+
+def _observed_result(call_id: str, result: Result, max_chars: int) -> Observe:
     given = [*_several(result.images), *_several(result.files)]
     attached = [item for item in given if isinstance(item, Image | File)]
     unfit = len(given) - len(attached)
+    text = _written(result.value, attached, max_chars)
+    if unfit:
+        text += f"\n[Left out: {unfit} of the result's images or files are no Image or File.]"
+    decision = Observe(call_id, text, bool(result.error), decisions=_several(result.decisions))
+    return _with_attached(decision, attached)
+
+
+def _with_attached(decision: Observe, attached: list[Image | File]) -> Observe:
+    images = tuple(item for item in attached if isinstance(item, Image))
+    files = tuple(item for item in attached if isinstance(item, File))
+    return evolve(decision, images=images, files=files)
+
+
+def _written(value: object, attached: list[Image | File], max_chars: int) -> str:
+    """The text of a value. The images and files in it are added to `attached`."""
     count = len(attached)
     token = _attached.set(attached)
     try:
-        text = _shown(result.value, max_chars)
+        return _shown(value, max_chars)
     except Exception as error:
         del attached[count:]
-        text = cut(_described(result.value, error), max_chars)
+        return cut(_described(value, error), max_chars)
     finally:
         _attached.reset(token)
-    if unfit:
-        text += f"\n[Left out: {unfit} of the result's images or files are no Image or File.]"
-    return Observe(
-        call_id,
-        text,
-        result.error,
-        images=[item for item in attached if isinstance(item, Image)],
-        files=[item for item in attached if isinstance(item, File)],
-        decisions=_several(result.decisions),
-    )
 
 
 def _several(given: Any) -> list[Any]:
@@ -186,10 +200,10 @@ def _several(given: Any) -> list[Any]:
     return [] if given is None else [given]
 
 
-def _run_to_end(result: Result) -> Result:
+def _run_to_end(generator: Iterator[object]) -> Result:
     """A generator's body is the tool's own work, so an error in it is the tool's failure."""
     try:
-        return replace(result, value=list(result.value))
+        return Result(list(generator))
     except Exception as error:
         return Result(masked(f"{type(error).__name__}: {error}"), error=True)
 

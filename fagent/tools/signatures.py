@@ -27,6 +27,7 @@ from typing_extensions import TypedDict, is_typeddict
 
 from fagent.core.errors import UsageError
 from fagent.core.messages import ToolSpec
+from fagent.secrets import is_secret, masked
 from fagent.tools.docstrings import split_docstring
 from fagent.tools.hints import Hint, for_pydantic, get_origin, resolved, signature_of
 from fagent.tools.json_values import ABSENT, as_json, name_for_model
@@ -44,7 +45,9 @@ class Signature:
     spec: ToolSpec
     validate: Callable[[str], dict[str, Any]]  # from JSON text to values, by parameter
     names: dict[str, str]  # of each parameter that the model fills: the name that the model uses
+    nested_aliases: dict[str, str]  # the same for fields of `TypedDict`s and plain dataclasses
     defaults: dict[str, object]
+    private: frozenset[str]  # the parameters whose defaults are secrets
     contexts: tuple[str, ...]  # the parameters that get the `Context`
     positional: tuple[str, ...]  # those that cannot be passed by name
     star: str | None  # the name of `*args`, which the model writes as a list
@@ -83,6 +86,8 @@ def read_signature(function: Callable[..., object], docstring: str | None) -> Si
         ToolSpec(name, description, schema),
         _validator(adapter),
         names,
+        nested_aliases=dict(_aliases_in(adapter.core_schema)),
+        private=frozenset(p.name for p in filled if _has_secret_default(p)),
         defaults={p.name: p.default for p in filled if p.default is not Parameter.empty},
         contexts=tuple(p.name for p in parameters if p.annotation is Context),
         positional=tuple(p.name for p in parameters if p.kind <= last_positional),
@@ -165,11 +170,35 @@ def _field(parameter: Parameter) -> Hint:
     if default is None and get_origin(hint) is not Annotated:
         hint = Union[hint, None]  # noqa: UP007 (not every hint takes `|`)
     # Python applies the default; the schema only shows it, where JSON has a form for it.
-    if as_json(default) is not ABSENT:
+    if as_json(default) is not ABSENT and not _has_secret_default(parameter):
         with suppress(ValueError):
             shown = sorted(default, key=repr) if isinstance(default, set | frozenset) else default
             hint = Annotated[hint, Field(json_schema_extra={"default": to_jsonable_python(shown)})]
     return NotRequired[hint]
+
+
+def _has_secret_default(parameter: Parameter) -> bool:
+    """As in `api_key: str = os.environ["KEY"]`, which must reach neither a model nor a trace."""
+    default = parameter.default
+    return isinstance(default, str) and (
+        is_secret(parameter.name, default) or masked(default) != default
+    )
+
+
+def _aliases_in(schema: object) -> Iterator[tuple[str, str]]:
+    """The aliases in a core schema of pydantic's that cannot be read from a validated value."""
+    if isinstance(schema, list | tuple):
+        for item in schema:
+            yield from _aliases_in(item)
+    if not isinstance(schema, dict):
+        return
+    yield from _aliases_in(list(schema.values()))
+    fields = schema["fields"] if schema.get("type") == "typed-dict" else {}
+    if schema.get("type") == "dataclass-args":
+        fields = {field["name"]: field for field in schema["fields"]}
+    for name, field in fields.items():
+        if isinstance(field.get("validation_alias"), str):
+            yield name, field["validation_alias"]
 
 
 def _adapter_and_schema(

@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import singledispatch
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr, computed_field, field_serializer
@@ -168,3 +168,30 @@ def test_what_a_server_would_convert_or_fill_in_is_done_first(id):
     assert values == call.args and validate(server, call, spec).call is call
     with pytest.raises(ToolError, match="force"):
         validate(server, Call("f", {"id": id, "force": "yes"}), spec)
+
+
+class Letter(TypedDict):
+    sender: Annotated[int, Field(alias="from")]
+
+
+@dataclass
+class Parcel:
+    receiver: Annotated[int, Field(alias="to")]
+
+
+def test_aliases_in_typed_dicts_and_plain_dataclasses_stay():
+    def post(letters: list[Letter], parcel: Parcel): ...
+
+    written = {"letters": [{"from": "1"}], "parcel": {"to": "2"}}
+    assert judged(post, written) == '{"letters": [{"from": 1}], "parcel": {"to": 2}}'
+
+
+def test_a_default_that_is_a_key_or_no_data_reaches_only_the_tool():
+    unset = object()
+
+    def fetch(api_key: str = "k-0123456789", db: str = "redis://:pass@cache", since: Any = unset):
+        return api_key, db, since
+
+    kind = kind_of(fetch)
+    assert judged(fetch, {}) == "{}" and "default" not in kind.signature.spec.parameters
+    assert invoke(kind, Context(None, Call("f"), None)) == fetch()

@@ -4,13 +4,14 @@ import pytest
 
 from fagent import Agent, run
 from fagent.models import connect
+from tests.models.providers.conftest import llama_url  # noqa: F401 (a fixture)
 from tests.tools.mcp.helpers import results
 
 pytestmark = pytest.mark.llama_server
 
 
 @pytest.mark.parametrize("hosted", ["stdio", "http"], indirect=True)
-def test_a_model_chooses_a_servers_tool_and_answers_from_its_result(hosted, llama_url):
+def test_a_model_answers_from_a_servers_tool(hosted, llama_url):  # noqa: F811
     model = connect("openai-chat:local", base_url=f"{llama_url}/v1", temperature=0, max_tokens=80)
     with hosted.client(only=["add", "cities", "text.repeat"]) as server:
         trace = run(Agent(model, [server], max_steps=3), "Add 48213 and 19377.")
