@@ -76,6 +76,11 @@ def text(holder: Record, key: str, default: str | None = None) -> str:
     return value
 
 
+def role_of(message: Record, key: str = "role", default: str | None = None) -> str:
+    """Who speaks. In a log that was written by hand, "User" is meant as "user"."""
+    return text(message, key, default).strip().lower()
+
+
 def parts(content: Untrusted) -> list[Record]:
     """A message's content as a list of parts, however it was written."""
     if content is None:

@@ -19,6 +19,7 @@ from fagent.transcripts.fields import Untrusted
 _CHUNK = 2**18
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")  # files that were joined keep their byte-order marks
 _LONGEST_TOKEN = 16  # an error this near a chunk's end may be only a literal or escape cut in two
+_PART_OF_A_TOKEN = re.compile(r"[\w.+\\-]*\s*")
 _decode = json.JSONDecoder().raw_decode
 
 
@@ -127,7 +128,8 @@ class _Scanner:
             cause = "a comma is missing" if self.peek() else "it is cut short inside a list"
             raise FormatError(f"line {self.line}: {cause}")
         self._at += 1
-        self.peek()
+        if self.peek() == "]":
+            raise FormatError(f"line {self.line}: the list ends with a comma, which JSON forbids")
 
     def _move_to(self, position: int) -> int:
         newlines = self._text.count("\n", self._at, position)
@@ -164,7 +166,7 @@ class _Scanner:
             return NotJson(f"line {line}: it is not JSON, as it starts with {rest[:20]!r}")
         if self._on_one_line and "\n" in rest[: error.pos - self._at + 1]:
             return FormatError(f"line {self.line}: it is cut short, and more lines follow it")
-        after = self._text[error.pos :]
-        if at_end and ("\n" not in after or not after.strip()):
+        in_text = error.msg.startswith("Unterminated string")
+        if at_end and (in_text or _PART_OF_A_TOKEN.fullmatch(self._text, error.pos)):
             return _CutShort(f"line {line}: it is cut short")
         return FormatError(f"line {line}: it is not valid JSON ({error.msg.removesuffix(' at')})")

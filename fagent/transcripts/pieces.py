@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
+from fagent.core.errors import FormatError
 from fagent.core.messages import (
     NO_USAGE,
     Call,
@@ -17,7 +18,7 @@ from fagent.core.messages import (
 )
 from fagent.core.text import clip
 from fagent.core.values import json_text
-from fagent.transcripts.entries import Entry, Note, Said
+from fagent.transcripts.entries import Entry, Line, Note, Said
 from fagent.transcripts.fields import (
     Record,
     Untrusted,
@@ -183,6 +184,19 @@ def each_message(
         with located(f"{key}[{at}]"):
             entries += read(record(message, "a message"))
     return entries
+
+
+def each_line(lines: Iterable[Line], add: Callable[[Record], None]) -> Iterator[Note]:
+    """Give each line of a session to `add`, and yield a note for each that it cannot read.
+
+    These logs have no specification and change often, so an odd line must not cost the session.
+    """
+    for place, value in lines:
+        try:
+            with located(place):
+                add(record(value, "a line"))
+        except FormatError as error:
+            yield Note(f"a line that could not be read ({str(error).rstrip('.')})", value)
 
 
 def with_results(role: str, pieces: Iterable[Piece]) -> Iterator[Said]:

@@ -196,7 +196,7 @@ def _runs_of_objects(lines: Iterator[Line], neighbours: Neighbours) -> Iterator[
     head += islice(lines, _RECOGNISED_WITHIN)
     if stream := _stream_format_of(head):
         yield from ((stream.name, run) for run in stream.runs(chain(head, lines), neighbours))
-    elif _format_of({"messages": [opening]}) is not None:
+    elif _format_of({"messages": [line.value for line in head]}) is not None:
         messages = [line.value for line in chain(head, lines)]
         yield from _runs_of_object({"messages": messages}, neighbours)
     else:

@@ -101,6 +101,14 @@ def test_claudes_printed_stream_has_sub_agents_and_totals(one_run):
     assert (trace.child("t").answer, trace.meta["total_cost_usd"]) == ("seen", 0.5)
 
 
+def test_a_line_that_cannot_be_read_does_not_cost_the_session(one_run):
+    claude = one_run(asked("q"), asked(7), replied("m", text("a")))
+    codex = one_run(message("user", "q"), item("function_call"), message("assistant", "a"))
+    for trace in (claude, codex):
+        assert trace.answer == "a"
+        assert notes(trace)[0].startswith("a line that could not be read (line 2: ")
+
+
 def item(type, **fields):
     return {"type": "response_item", "payload": {"type": type, **fields}}
 
@@ -140,6 +148,15 @@ def test_codex_tells_each_text_and_each_count_once(one_run):
     assert (trace[2].calls[0].name, trace[2].hosted[0].name) == ("local_shell", "web_search")
     assert (trace[2].usage.input, trace[4].usage.input, trace.meta["id"]) == (10, 15, "s")
     assert trace[6].system == "Base.\n\n<environment_context>new</environment_context>"
+
+
+def test_a_codex_count_that_comes_before_its_reply_is_that_replys(one_run):
+    called = [
+        item("function_call", call_id="a", name="f"),
+        item("function_call_output", call_id="a"),
+    ]
+    trace = one_run(message("user", "q"), spent(10), *called, spent(25), message("assistant", "a"))
+    assert (trace[1].usage.input, trace[3].usage.input) == (10, 15)
 
 
 def test_the_earliest_codex_sessions_have_no_envelopes(one_run):

@@ -112,6 +112,8 @@ def test_a_file_cut_anywhere_in_its_last_value_opens_up_to_there_and_says_so(ope
         (dumps(TALK).replace("},", "}"), "line 1: a comma is missing"),
         (lines(TALK) + '{"role":\n' + lines(TALK), "line 3: it is cut short, and more lines"),
         (lines(TALK) + "{'role': 'user'}\n", "line 3: it is not valid JSON"),
+        (lines(TALK) + '{"role": "user",}', "line 3: it is not valid JSON"),
+        (dumps(TALK)[:-1] + ",]", "line 1: the list ends with a comma"),
         (lines(TALK) + "=======\n", "line 3: it is a merge conflict"),
         (dumps([user("é")]).encode("latin-1"), "line 1: it is not UTF-8"),
         ("[" * 100_000, "line 1: it is nested too deeply"),
@@ -152,6 +154,10 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused(opened, monkeypatch, 
     monkeypatch.setattr(archives, "MAX_SIZE", 2**20)
     with pytest.raises(FormatError, match="unpacks to over 1 MB"):
         opened(pack(b" " * 2**21))
+
+
+def test_a_role_is_read_in_any_case(one_run):
+    assert one_run({"role": "User ", "content": "q"}, assistant("a")) == from_openai(TALK)
 
 
 def test_a_pipe_is_read():

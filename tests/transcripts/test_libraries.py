@@ -144,6 +144,11 @@ def test_geminis_own_schemas_become_json_schema(one_run):
     assert trace[0].tools[1].hosted
 
 
+def test_an_empty_sharegpt_row_is_an_empty_run(one_run):
+    trace = one_run({"id": "a", "conversations": []})
+    assert (len(trace), trace.meta["id"]) == (0, "a")
+
+
 def test_sharegpts_parallel_calls_tags_and_images(one_run, tmp_path):
     (tmp_path / "a.png").write_bytes(PNG)
     function = {"name": "f", "arguments": {"x": 1}}

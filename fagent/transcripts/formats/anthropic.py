@@ -15,6 +15,7 @@ from fagent.transcripts.fields import (
     objects_in,
     parts,
     records,
+    role_of,
     text,
     without,
 )
@@ -92,7 +93,7 @@ def runs(run: Record, neighbours: Neighbours | None = None) -> Iterator[Run]:
 
 def entries_of(message: Record) -> list[Entry]:
     """The entries of one message: each result is an entry of its own."""
-    role = text(message, "role")
+    role = role_of(message)
     if role not in ("system", "user", "assistant"):
         return [unknown_message(role, message)]
     pieces = [*pieces_of(message.get("content")), *openai.unread_fields(message)]

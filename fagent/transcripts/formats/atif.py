@@ -19,6 +19,7 @@ from fagent.transcripts.fields import (
     parts,
     record,
     records,
+    role_of,
     text,
     without,
 )
@@ -105,7 +106,7 @@ class _Reader:
         return entries
 
     def _step(self, step: Record) -> Iterator[Entry]:
-        source = text(step, "source")
+        source = role_of(step, "source")
         pieces = self._pieces(step, "message")
         results = records(inner(step, "observation"), "results")
         calls = [_call(call) for call in records(step, "tool_calls")]

@@ -7,6 +7,7 @@ parallel calls, so following it would lose results.
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from fagent.core.messages import Call
 from fagent.transcripts.entries import (
@@ -27,17 +28,15 @@ from fagent.transcripts.fields import (
     elapsed,
     first,
     inner,
-    located,
     moment,
     only,
-    record,
     text,
     without,
 )
 from fagent.transcripts.files import values_beside
 from fagent.transcripts.formats import anthropic
 from fagent.transcripts.neighbours import Neighbours
-from fagent.transcripts.pieces import Piece, said, with_results
+from fagent.transcripts.pieces import Piece, each_line, said, with_results
 
 _MAIN = ""
 _OWN_KEYS = {"sessionId", "session_id", "parentUuid", "leafUuid", "isSidechain", "messageId"}
@@ -159,9 +158,8 @@ class _Session:
         self.by_question: dict[str, list[str]] = {}
 
     def add_lines(self, lines: Iterable[Line], chain_name: str | None = None) -> None:
-        for place, value in lines:
-            with located(place):
-                self._add(record(value, "a line"), chain_name)
+        for note in each_line(lines, partial(self._add, chain_name=chain_name)):
+            self.chains.setdefault(chain_name or _MAIN, _Chain()).found.append(note)
 
     def _add(self, line: Record, chain_name: str | None) -> None:
         uuid = as_text(line.get("uuid"))

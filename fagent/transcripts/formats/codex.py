@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from fagent.core.messages import Usage
+from fagent.core.messages import NO_USAGE
 from fagent.transcripts.entries import (
     Entry,
     Line,
@@ -25,17 +25,15 @@ from fagent.transcripts.fields import (
     elapsed,
     first,
     inner,
-    located,
     moment,
     only,
-    record,
     text,
     without,
 )
 from fagent.transcripts.formats import responses
 from fagent.transcripts.formats.responses import Output
 from fagent.transcripts.neighbours import Neighbours
-from fagent.transcripts.pieces import Reasoning, placeholder, said, tools_of, usage_of
+from fagent.transcripts.pieces import Reasoning, each_line, placeholder, said, tools_of, usage_of
 
 _LINE_TYPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted")
 # Codex tells the model about its surroundings in messages with the user's role.
@@ -69,9 +67,9 @@ def recognises(line: Record) -> bool:
 def runs(lines: Iterable[Line], neighbours: Neighbours) -> Iterator[Run]:
     """A session is one run."""
     session = _Session()
-    for place, value in lines:
-        with located(place):
-            session.add(record(value, "a line"))
+    for note in each_line(lines, session.add):
+        session.found.append(note)
+    session.charge_latest_reply()
     yield Run(responses.in_replies(_without_echoes(session.found)), session.meta)
 
 
@@ -84,6 +82,8 @@ class _Session:
         self.prompt: dict[str, str] = {}  # its paragraphs, by a key under which newer ones replace
         self.model = ""
         self.totals = [0] * len(_COUNTS)
+        self.uncharged = NO_USAGE
+        self.counts_come_first = False  # some versions write a count before the reply's items
         self.now: float | None = None
         self.asked_at: float | None = None  # when the model was last given something
         self.replied_at: float | None = None
@@ -142,7 +142,8 @@ class _Session:
         self.last_output = len(self.found)
         self.replied_at = self.now
         seconds = elapsed(self.asked_at, self.now)
-        self.found.append(output._replace(model=self.model, seconds=seconds))
+        self.found.append(output._replace(model=self.model, seconds=seconds, usage=self.uncharged))
+        self.uncharged = NO_USAGE
 
     def _input(self, message: Said) -> None:
         if message.role == "tool":
@@ -184,13 +185,17 @@ class _Session:
         if "last_token_usage" in info:
             spent = [count(dig(info, "last_token_usage", key)) for key in _COUNTS]
         self.totals = totals
-        self._charge(usage_of(*spent))
+        self.uncharged += usage_of(*spent)
+        self.counts_come_first = self.counts_come_first or self.last_output is None
+        if not self.counts_come_first:
+            self.charge_latest_reply()
 
-    def _charge(self, usage: Usage) -> None:
+    def charge_latest_reply(self) -> None:
         if self.last_output is not None:
             output = self.found[self.last_output]
             assert isinstance(output, Output)
-            self.found[self.last_output] = output._replace(usage=output.usage + usage)
+            self.found[self.last_output] = output._replace(usage=output.usage + self.uncharged)
+            self.uncharged = NO_USAGE
 
 
 def _texts(item: Entry | Output | _Echo) -> Iterator[_Echo]:

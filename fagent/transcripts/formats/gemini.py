@@ -16,6 +16,7 @@ from fagent.transcripts.fields import (
     located,
     objects_in,
     record,
+    role_of,
     sequence,
     text,
     without,
@@ -80,7 +81,7 @@ def runs(request: Record, neighbours: Neighbours) -> Iterator[Run]:
     contents = _list(run, key) + [c for best in candidates[:1] for c in _list(best, "content")]
     entries: list[Entry] = [_setup(config)]
     # A streamed reply is in the history as one content for each chunk.
-    for role, group in groupby(contents, lambda content: text(content, "role", "user")):
+    for role, group in groupby(contents, lambda content: role_of(content, default="user")):
         with located(f"{key}, from the role {role[:20]!r}"):
             entries += _entries(role, [_list(content, "parts") for content in group])
     if candidates and isinstance(last := entries[-1], Said):
@@ -150,14 +151,14 @@ def _entries(role: str, contents: list[list[Record]]) -> Iterator[Entry]:
 
 
 def _pieces(part: Record) -> Iterator[Piece]:
-    for key, value in without(part, "thought", "video_metadata", "media_resolution").items():
+    for key, value in without(part, "video_metadata", "part_metadata", "media_resolution").items():
         if key == "text":
             yield Reasoning(text(part, key)) if part.get("thought") else text(part, key)
         elif key == "thought_signature":
             yield Signed(_PROVIDER, {key: value})
         elif isinstance(value, dict):
             yield _piece(key, _fields(value, repr(key)))
-        else:
+        elif len(part) == 1:  # beside a part's data it only describes that
             yield placeholder(key, value)
 
 

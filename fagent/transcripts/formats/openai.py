@@ -16,6 +16,7 @@ from fagent.transcripts.fields import (
     only,
     parts,
     records,
+    role_of,
     text,
     without,
 )
@@ -48,7 +49,8 @@ _RESPONSE_KEYS = ("choices", "response", "completion")
 def recognises(run: Record) -> bool:
     """Whether it has messages with this format's roles."""
     messages = run.get("messages")
-    return messages == [] or any(m.get("role") in _ROLES for m in objects_in(messages))
+    roles = (as_text(message.get("role")).strip().lower() for message in objects_in(messages))
+    return messages == [] or any(role in _ROLES for role in roles)
 
 
 def runs(run: Record, neighbours: Neighbours | None = None) -> Iterator[Run]:
@@ -96,7 +98,7 @@ def usage(counts: Untrusted, dollars: Untrusted = None) -> Usage:
 
 def entries_of(message: Record) -> Iterator[Entry]:
     """The entry of one message."""
-    role = text(message, "role")
+    role = role_of(message)
     if role not in _ROLES:
         yield unknown_message(role, message)
     elif role == "assistant":

@@ -17,6 +17,7 @@ from fagent.transcripts.fields import (
     parts,
     record,
     records,
+    role_of,
     sequence,
     text,
     without,
@@ -140,7 +141,7 @@ def item_of(item: Record) -> Entry | Output:
 
 
 def _message(item: Record) -> Entry | Output:
-    role = text(item, "role")
+    role = role_of(item)
     pieces = [piece_of(part) for part in parts(item.get("content"))]
     if role == "assistant":
         return Output(pieces or [""])

@@ -12,6 +12,7 @@ from fagent.transcripts.fields import (
     dig,
     first,
     objects_in,
+    role_of,
     sequence,
     without,
 )
@@ -35,6 +36,8 @@ _RESULTS = ("observation", "tool", "function", "function_response", "tool_respon
 
 def recognises(row: Record) -> bool:
     """Whether its messages have `from` and `value`, or the roles that only this format has."""
+    if row.get("conversations") == []:  # real data sets have such rows
+        return "messages" not in row
     if any("role" in message for message in objects_in(row.get("conversations"))):
         return True
     return any(
@@ -47,7 +50,7 @@ def recognises(row: Record) -> bool:
 
 def runs(row: Record, neighbours: Neighbours) -> Iterator[Run]:
     """A row is one run. A row for preference training ends with its chosen reply."""
-    key = next(key for key in _LIST_KEYS if objects_in(row.get(key)))
+    key = next(key for key in _LIST_KEYS if objects_in(row.get(key)) or row.get(key) == [])
     chosen = [row["chosen"]] if isinstance(row.get("chosen"), dict) else []
     images = row.get("images", row.get("image", []))
     addresses = [images] if isinstance(images, str) else sequence(images, "'images'")
@@ -66,7 +69,7 @@ class _Conversation:
         self.calls = 0
 
     def entries(self, message: Record) -> list[Entry]:
-        role = first(message, "from", "role")
+        role = role_of(message, "from" if "from" in message else "role")
         value = as_text(first(message, "value", "content"))
         if role == "system":
             return [Said("system", value)]
