@@ -45,7 +45,7 @@ def _trajectory(trace: Trace[Any], folder: Path | None, release: str) -> Record:
         writer.follow(before, decision, after)
     writer.finish(trace.state)
     sub_agents = [
-        _trajectory(trace.child(call_id), folder, release) | {"trajectory_id": call_id}
+        _trajectory(_child(trace, call_id, writer), folder, release) | {"trajectory_id": call_id}
         for call_id in writer.delegated
     ]
     speaker = trace.state["setup"].agent
@@ -64,6 +64,11 @@ def _trajectory(trace: Trace[Any], folder: Path | None, release: str) -> Record:
             "extra": plain(trace.meta),
         }
     )
+
+
+def _child(trace: Trace[Any], call_id: str, writer: "_Writer") -> Trace[Any]:
+    """`trace.child` searches the whole run, which is needed only if a path named an inner call."""
+    return trace.child(call_id) if writer.has_paths else Trace(writer.delegated[call_id])
 
 
 def _metrics(usage: Usage) -> Record:
@@ -89,7 +94,8 @@ class _Writer:
         self.folder = folder
         self.steps: list[Record] = []
         self.tools: dict[str, ToolSpec] = {}
-        self.delegated: dict[str, None] = {}  # the ids of the calls that a sub-agent worked on
+        self.delegated: dict[str, list[Decision]] = {}  # each sub-agent's, by its call's id
+        self.has_paths = False
         self.prompt = ""
         self.prompt_position = 0  # a new prompt goes before the questions that it was sent with
         self.has_begun = False
@@ -100,8 +106,9 @@ class _Writer:
             self.has_begun = True
             self._messages(before, 0)
         known = len(before["messages"])
+        self.has_paths = self.has_paths or "/" in getattr(decision, "call_id", "")
         if type(decision) is Child:
-            self.delegated[decision.call_id] = None
+            self.delegated.setdefault(decision.call_id, []).append(decision.decision)
         elif type(decision) is Observe and decision.call_id in self.due:
             self._result(decision.call_id, decision, decision.seconds)
         elif isinstance(decision, Reply):

@@ -103,7 +103,7 @@ def test_claudes_printed_stream_has_sub_agents_and_totals(one_run):
 
 def test_a_line_that_cannot_be_read_does_not_cost_the_session(one_run):
     claude = one_run(asked("q"), asked(7), replied("m", text("a")))
-    codex = one_run(message("user", "q"), item("function_call"), message("assistant", "a"))
+    codex = one_run(message("user", "q"), item("message"), message("assistant", "a"))
     for trace in (claude, codex):
         assert trace.answer == "a"
         assert notes(trace)[0].startswith("a line that could not be read (line 2: ")
