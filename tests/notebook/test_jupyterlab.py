@@ -173,10 +173,10 @@ def test_a_saved_notebook_shows_timelines_when_it_is_reopened_with_a_new_kernel(
     notebook.run(1, "explore(airline())").wait_for(".explorer")
     notebook.page.js(f"{PANEL}.context.save().then(() => {PANEL}.sessionContext.shutdown())")
     notebook.open()
-    # JupyterLab gives up on the widget after two seconds.
-    until(lambda: "model not found" in notebook.cell(0).text)
-    timelines, table = (notebook.cell(at).js("it.innerText") for at in (0, 1))
-    assert EARLY_ANSWER in timelines and "100 runs" in table
-    assert "model not found" not in timelines + table
+    for cell, words in ((notebook.cell(0), EARLY_ANSWER), (notebook.cell(1), "100 runs")):
+        cell.js("it.scrollIntoView()")
+        error = cell.wait_for(".jp-OutputArea-output", "model not found")  # after two seconds
+        until(lambda cell=cell, words=words: words in cell.js("it.innerText"))
+        assert error.box["height"] == 0
     notebook.run(2, IMPORTS)
     assert place(notebook.explorer("explore(run_53())")) == "41 / 41"
