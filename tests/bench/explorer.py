@@ -35,7 +35,7 @@ def real_runs(copies):
     runs = []
     for copy in range(copies):
         for line in (DATA / "trajectories.jsonl").read_text("utf-8").splitlines():
-            messages = json.loads(re.sub(r"(?<=call_)|(?<=HAT)", str(copy), line))["messages"]
+            messages = json.loads(re.sub(r'(?<="call_)|(?<=HAT)', str(copy), line))["messages"]
             for message in messages[1:]:
                 if message["role"] != "tool" and message["content"]:
                     message["content"] += f" ({copy})"
