@@ -9,16 +9,15 @@ import math
 import zlib
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import combinations
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, islice
 from typing import Any
 
 from fagent.core.decisions import Act, Finish
 from fagent.core.text import clip
-from fagent.core.values import json_text
 from fagent.notebook.runs import Runs, question
 from fagent.notebook.steps import Fields, Numbered, Shared, StepWriter
-from fagent.render.parts import Part, main_part, row_parts
+from fagent.render.parts import Part, main_part, meta_parts, row_parts
 from fagent.render.steps import Row, first_index, ranked, rows_of
 from fagent.render.summaries import outcome, preview, trace_headline
 from fagent.render.words import changed_words
@@ -27,6 +26,7 @@ from fagent.trace import Trace
 Cell = str | int | float | bool | None
 
 _MOST_PROMPTS = 10  # distinct system prompts that are compared, each with each
+_MOST_LEAVES = 8  # columns for one key of `meta`
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -76,7 +76,6 @@ def _run(trace: Trace[Any], shared: Shared, steps: Numbered[str]) -> Fields:
         if not row.path and isinstance(row.decision, Act | Finish) and row.decision.text:
             last_words = row
         last_row = row
-    meta = [Part("meta", _json_or_text(trace.meta[key]), name=key) for key in sorted(trace.meta)]
     return {
         "steps": numbers,
         "seconds": seconds,
@@ -84,7 +83,7 @@ def _run(trace: Trace[Any], shared: Shared, steps: Numbered[str]) -> Fields:
         "first": first_index(trace),
         "headline": trace_headline(trace),
         "ending": [shared.parts.number(part) for part in _ending(last_words, last_row)],
-        "meta": [shared.parts.number(part) for part in meta],
+        "meta": [shared.parts.number(part) for part in meta_parts(trace.meta)],
         "question": question(trace),
         "status": outcome(trace.state),
         "errors": errors,
@@ -104,12 +103,29 @@ def _ending(last_words: Row | None, last_row: Row | None) -> list[Part]:
     return parts[:10]
 
 
-def _json_or_text(value: Any) -> str:
-    return value if isinstance(value, str) else json_text(value)
-
-
 def _metas(traces: Sequence[Trace[Any]]) -> dict[int, Mapping[str, Any]]:
-    return {at: dict(sorted(trace.meta.items())) for at, trace in enumerate(traces)}
+    return {at: _flat_meta(trace.meta) for at, trace in enumerate(traces)}
+
+
+def _flat_meta(meta: Mapping[str, Any]) -> dict[str, Any]:
+    """A small dict gets a column for each value in it, so that a nested score can be sorted.
+
+    >>> _flat_meta({"scores": {"match": {"value": 1}}, "task": 7})
+    {'scores.match.value': 1, 'task': 7}
+    """
+    flat: dict[str, Any] = {}
+    for key in sorted(meta):
+        leaves = list(islice(_leaves(key, meta[key]), _MOST_LEAVES + 1))
+        flat.update(leaves if len(leaves) <= _MOST_LEAVES else {key: meta[key]})
+    return flat
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Mapping) and value:
+        for key in sorted(value):
+            yield from _leaves(f"{name}.{key}", value[key])
+    else:
+        yield name, value
 
 
 def _columns(source: str, values: Mapping[int, Mapping[str, Any]]) -> list[Fields]:

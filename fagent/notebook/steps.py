@@ -180,7 +180,10 @@ def _parts(row: Row) -> list[Part]:
         if decision.raw and decision.raw != getattr(decision, "text", ""):
             parts.append(Part("as written", decision.raw))
     elif isinstance(decision, d.Configure):
-        parts[:1] = setup_parts(decision)
+        team = ", ".join(member.name for member in decision.team)
+        facts = {"name": decision.name, "team": team, "max_steps": decision.max_steps}
+        known = [Part(label, str(value)) for label, value in facts.items() if value]
+        parts[:1] = [*setup_parts(decision), *known]
     elif isinstance(decision, d.Listed):
         parts += tool_parts(decision.tools or ())
     elif isinstance(decision, d.SetData):

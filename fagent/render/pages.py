@@ -13,7 +13,7 @@ from fagent.core.errors import UsageError
 from fagent.core.state import State
 from fagent.core.text import clip
 from fagent.render.markup import Limits, first_rows, gap_row, page, part_row, table
-from fagent.render.parts import Part, call_text, message_parts, row_parts
+from fagent.render.parts import Part, call_text, message_parts, meta_parts, row_parts
 from fagent.render.steps import Rank, Row, first_index, is_failure, ranked, rows_of
 from fagent.render.summaries import awaited, cost_text, facts, state_headline, trace_headline
 from fagent.trace import Trace
@@ -98,7 +98,18 @@ def _timeline(trace: Trace[Any], limits: Limits) -> str:
             lines.append(
                 Line(gap_row(f"{len(stretch):,} decisions{among}: {name}[{start}:{stop}]"))
             )
-    return _folded(lines)
+    return _meta(trace, limits) + _folded(lines)
+
+
+def _meta(trace: Trace[Any], limits: Limits) -> str:
+    """A log can have many keys, so more than a few are folded."""
+    parts = meta_parts(trace.meta)
+    rows = first_rows((part_row("", part, limits) for part in parts), len(parts), limits.rows)
+    return _fold(f"{len(parts):,} keys of meta", rows) if len(parts) > 3 else table(rows)
+
+
+def _fold(summary: str, rows: Sequence[str]) -> str:
+    return f'<details class="fagent-fold"><summary>{summary}</summary>{table(rows)}</details>'
 
 
 def _chosen(indices: range, failures: list[int], most: int) -> set[int]:
@@ -158,11 +169,10 @@ def _folded(lines: Sequence[Line]) -> str:
     tables = []
     for quiet, group in groupby(range(len(lines)), is_quiet):
         rows = [lines[at].html for at in group]
-        html = table(rows)
         if quiet and len(rows) > 5:
-            summary = f"<summary>{len(rows)} more rows</summary>"
-            html = f'<details class="fagent-fold">{summary}{html}</details>'
-        tables.append(html)
+            tables.append(_fold(f"{len(rows)} more rows", rows))
+        else:
+            tables.append(table(rows))
     return "".join(tables)
 
 

@@ -4,7 +4,7 @@ The words are other people's, as they wrote them. Each view makes them safe for 
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from fagent.core import decisions as d
@@ -219,6 +219,18 @@ def message_parts(message: Message) -> list[Part]:
     if message.images or message.files:
         parts += _attachments(message.images, message.files)
     return parts
+
+
+def meta_parts(meta: Mapping[str, Any]) -> list[Part]:
+    """What is known about a run, by key.
+
+    >>> [part.named_text for part in meta_parts({"task": "refund", "passed": True})]
+    ['passed: true', 'task: refund']
+    """
+    return [
+        Part("meta", value if isinstance(value, str) else json_text(value), name=key)
+        for key, value in sorted(meta.items())
+    ]
 
 
 def setup_parts(setup: d.Configure | Think) -> list[Part]:

@@ -11,7 +11,7 @@ from fagent.core.state import State
 from fagent.core.step import step
 from fagent.core.text import clip, printable
 from fagent.render.json_layout import unescaped
-from fagent.render.parts import Part, message_parts, row_parts
+from fagent.render.parts import Part, message_parts, meta_parts, row_parts
 from fagent.render.steps import Row, first_index, row_of, rows_of
 from fagent.render.summaries import cost_text, facts, state_headline, trace_headline
 from fagent.trace import Trace
@@ -29,7 +29,7 @@ def step_text(index: int, state_before: State, decision: Decision, width: int | 
 
 
 def trace_text(trace: Trace[Any], width: int | None = 120) -> str:
-    """Every decision in the order in which it was taken, and then how the run ends.
+    """Every decision in the order in which it was taken, then its meta and how it ends.
 
     >>> from fagent import Ask, Finish
     >>> print(trace_text(Trace([Ask("2 + 2?"), Finish("4")])))
@@ -38,6 +38,7 @@ def trace_text(trace: Trace[Any], width: int | None = 120) -> str:
     done · 2 decisions
     """
     lines = [line for row in rows_of(trace, first_index(trace)) for line in _row_lines(row, width)]
+    lines += [_line(" " * 6, part, width) for part in meta_parts(trace.meta)]
     return "\n".join([*lines, trace_headline(trace)])
 
 

@@ -1,6 +1,7 @@
 """The exported page, from file://."""
 
 import json
+import shutil
 import subprocess
 import sys
 from itertools import count, pairwise
@@ -11,16 +12,19 @@ import pytest
 import fagent.notebook
 from fagent import (
     Act,
+    Agent,
     Ask,
     Call,
     Child,
     Compact,
     Configure,
     Finish,
+    Journal,
     Observe,
     SetData,
     Trace,
     Usage,
+    run,
     save,
     sent,
 )
@@ -120,6 +124,49 @@ def test_the_command_numbers_many_runs_as_its_run_option_does(opened, browser, t
     view.labelled("Filter by run").fill("53")
     assert column(view, "question") == [run_53()[1].content]
     assert browser.driver.title == "100 runs in trajectories.jsonl · fagent"
+
+
+def test_the_command_opens_a_folder_of_logs_in_every_format(opened, tmp_path):
+    view = opened(shown_by_the_command(tmp_path, DATA / "logs"))
+
+    def open_run(file):
+        view.labelled("Filter by file").fill(file)
+        view.one("td.question").click()
+
+    open_run("claude-code/inline-sidechains")
+    go(view, 22)
+    assert view.one(".row.agent b").text == "Task 2"
+    assert "in the sub-agent Task" in view.one(".decision h4").text
+    view.one(".search").fill("drwxr-xr-x")
+    assert view.one(".decision .code mark.current").in_view()
+    view.one(".search").fill("")
+    view.one(".back").click()
+    open_run("claude-code/thinking")
+    go(view, 2)
+    assert len(view.one(".decision .reasoning .text").text) == 1433
+    view.press("t")
+    open_run("inspect/images")
+    until(lambda: view.one(".sent img").js("it.naturalWidth") > 1)
+
+
+def test_the_command_opens_a_journal_and_spares_the_files_that_it_reads(opened, tmp_path):
+    with Journal(tmp_path / "runs.db") as journal:
+        for id in ("ann", "bo"):
+            run(Agent(lambda think: Finish("Hello.")), f"I am {id}", journal=journal, id=id)
+    view = opened(shown_by_the_command(tmp_path, "--journal", tmp_path / "runs.db"))
+    assert sorted(column(view, "run")) == ["ann", "bo"]
+    log = Path(shutil.copytree(DATA / "logs/tau-bench", tmp_path / "logs"), "one-run.json")
+    command = [sys.executable, "-m", "fagent", "show", log.parent, "--html", log]
+    assert "Name another file" in subprocess.run(command, capture_output=True, text=True).stderr
+    assert json.loads(log.read_text("utf-8"))
+
+
+def test_very_long_texts_can_be_read_and_searched(opened):
+    texts = ["line\n" * 200_000, "a" * 10**6, json.dumps("\n" * 10**6), "[" * 5000 + "]" * 5000]
+    texts += [" " * 300_000 + "x\ny", "```\n" * 20_001, json.dumps([[n] for n in range(50_000)])]
+    view = opened(Trace(it for text in texts for it in (Ask(text), Finish("Seen."))))
+    view.one(".search").fill("[49999]")
+    assert view.one(".tally").text == "1 of 1 match" and view.one("mark.current").in_view()
 
 
 def test_a_table_of_a_thousand_runs_can_be_read_to_its_end(opened):
@@ -255,6 +302,9 @@ def test_in_a_narrow_window_branches_stack_and_nothing_sticks_out(opened, browse
         boxes = [branch.box for branch in view.all(".column")]
         assert all(box["width"] > 300 for box in boxes)
         assert all(a["bottom"] <= b["top"] + 1 for a, b in pairwise(boxes))
+        go(view, 24)
+        dates = view.all(".decision .whole", "2024-05-25")
+        assert dates and all(date.js("it.getClientRects().length") == 1 for date in dates)
         for step in (0, 3, 11, 21):
             go(view, step)
             for part in (browser.one("html"), view, *view.all(".detail")):

@@ -131,6 +131,12 @@ def test_reasoning_hosted_calls_citations_and_attachments_are_shown():
     assert ("src", PIXEL.as_url()) in Page(trace_html(trace)).attributes
 
 
+def test_meta_is_shown():
+    trace = weather().with_meta(task="t1", scores={"polite": True})
+    for text in (trace_text(trace), trace_html(trace)):
+        assert 'scores: {"polite": true}' in text and "task: t1" in text
+
+
 def test_json_is_indented_and_unescaped_and_its_numbers_stay_as_written():
     content = '{"city":"\\u5317\\u4eac","n":[1.10,12345678901234567890123],"e":{},"a":"%s"}'
     trace = Trace([Ask(content % ("x, [" * 30))])
@@ -180,7 +186,8 @@ def test_no_page_outgrows_a_notebook():
 
 
 def pages(text):
-    trace, other = everything(text), everything(f"other {text}")
+    trace = everything(text).with_meta(**{text: text})
+    other = everything(f"other {text}")
     changes = diff(trace, other)
     yield from (trace_html(trace), trace_html(trace[:8]), changes._repr_html_())
     yield diff(trace.states[9], other.state)._repr_html_()

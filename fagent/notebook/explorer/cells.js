@@ -31,8 +31,9 @@ export function tableColumns(data) {
     own("time", (run) => run.time, duration),
   ];
   for (const { source, name, cells } of data.columns) {
-    const isTaken = name === "matches" || columns.some((column) => column.name === name);
-    columns.push({ name: isTaken ? `${source}.${name}` : name, value: (at) => cells[at] ?? null });
+    const short = name.replace(/^fagent\.\w+\./, ""); // such as the file that a log came from
+    const isTaken = short === "matches" || columns.some((column) => column.name === short);
+    columns.push({ name: isTaken ? `${source}.${name}` : short, value: (at) => cells[at] ?? null });
   }
   return columns;
 }

@@ -31,7 +31,7 @@ export class Column {
     this.tab = el("button", "tab", [letter, name, branch.run.headline]);
     this.tab.onclick = () => choose(null);
     const head = el("div", "head", [this.tab, isCompared && drawOrigin(branch, choose)]);
-    const comparison = isCompared ? drawComparison(reading, branch, branches[0]) : [];
+    const comparison = isCompared && drawComparison(reading, branch, branches[0]);
     this.node = el("div", "column", [head, comparison, this.list.node, this.#detail]);
     // A notebook attaches the explorer after it is drawn, and only then can it be scrolled.
     const attached = new ResizeObserver(() => {
@@ -61,7 +61,7 @@ export class Column {
 }
 
 /**
- * How a branch's prompt differs, and how the branch ends.
+ * How a branch ends, and how its prompt differs.
  * @param {Reading} reading
  * @param {Branch} branch
  * @param {Branch} first what it is held against if it has no parent
@@ -73,10 +73,8 @@ function drawComparison({ data, folds }, branch, first) {
   const ending = branch.run.ending.map((part) => {
     return drawEntry(data.parts[part], folds, { prominent: true });
   });
-  return [
-    el("div", "prompt", [prompt]),
-    el("div", "ending", [el("h5", "", ["How it ends"]), ending], { tabIndex: 0 }),
-  ];
+  const contents = [el("h5", "", ["How it ends"]), ending, el("div", "prompt", [prompt])];
+  return el("div", "ending", contents, { tabIndex: 0 });
 }
 
 /**

@@ -20,6 +20,7 @@ const SHORT_TEXT = 500; // characters that are never folded
 const LONG_TEXT = 20_000; // characters that start folded even in the chosen step
 const OPEN_JSON = 1500; // characters of a nested object or array that starts open
 const MOST_MARKS = 2000; // in one span of text, beside the current match
+const HYPHENATED_NUMBER = /(\d{1,6}(?:e?-\d{1,6}){1,3})/;
 
 /** Which folds are open. They belong to a text, so they outlast a move to another step. */
 export class Folds {
@@ -185,8 +186,18 @@ function markedText(text, span, ranges, current) {
     const start = Math.max(range[0], span.start);
     const end = Math.min(range[1], span.end);
     const mark = el("mark", range === current ? "current" : "", [text.slice(start, end)]);
-    nodes.push(text.slice(done, start), mark);
+    nodes.push(...withWholeNumbers(text.slice(done, start)), mark);
     done = end;
   }
-  return [...nodes, text.slice(done, span.end)];
+  return [...nodes, ...withWholeNumbers(text.slice(done, span.end))];
+}
+
+/**
+ * A browser breaks a line after a hyphen, even inside a date or a number. These stay whole.
+ * @param {string} text
+ */
+function withWholeNumbers(text) {
+  if (text.length > LONG_TEXT) return [text];
+  const pieces = text.split(HYPHENATED_NUMBER);
+  return pieces.map((piece, at) => (at % 2 ? el("span", "whole", [piece]) : piece));
 }

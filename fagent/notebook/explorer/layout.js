@@ -29,7 +29,7 @@ const DEEPEST_JSON = 100; // anything deeper is shown as it was written
 // A fenced block, or else a paragraph.
 const PARAGRAPH = /^ *```[^]*?(?:\n *```.*|(?![^]))|(?:(?! *```).+\n?)+/gm;
 // A table's row, columns that are lined up, or an indented line that is no item of a list.
-const ALIGNED_LINE = /^ *\|.*\||[^\s.:!?](?: {2,}|\t)\S|^(?: {2,}|\t)(?![-*•] |\d+\. )\S/m;
+const ALIGNED_LINE = /^ *\|.*\||[^\s.:!?] {2}\S|\S(?: {3,}|\t)\S|^(?: {2,}|\t)(?![-*•] |\d+\. )\S/m;
 
 /** @type {WeakMap<Part, Layout>} */
 const layouts = new WeakMap();
@@ -110,7 +110,7 @@ function inlineJson(value) {
     const text = inlineJson(item);
     if (text === null || text.includes("\n")) return null;
     inside += (inside ? ", " : "") + item.prefix + text;
-    if (inside.length > SHORT_JSON) return null;
+    if (value.prefix.length + inside.length > SHORT_JSON) return null;
   }
   return value.open + inside + value.close;
 }

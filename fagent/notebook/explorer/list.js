@@ -10,13 +10,15 @@ import { layoutOf } from "./layout.js";
 /** @import { Reading } from "./detail.js" */
 
 const LINE_HEIGHT = 24; // pixels, as in style.css
+const SPARE_LINES = 12; // drawn on each side of those in view
 
 export class StepList {
   /** @type {{position: number, isHeading: boolean}[]} */
   #lines = [];
   #position = 0;
+  #drawn = { from: 0, to: 0 }; // indices of lines
   #canvas = el("div", "lines");
-  node = el("div", "list", [this.#canvas], { onscroll: () => this.draw() });
+  node = el("div", "list", [this.#canvas], { onscroll: () => this.#drawIfMoved() });
 
   /**
    * @param {Reading} reading
@@ -41,6 +43,7 @@ export class StepList {
       const line = this.#lines[Math.floor((event.clientY - top) / LINE_HEIGHT)];
       if (line) choose(line.position);
     };
+    new ResizeObserver(() => this.#drawIfMoved()).observe(this.node);
   }
 
   /** @param {number} position */
@@ -57,13 +60,25 @@ export class StepList {
     const top = this.#lines.findLastIndex((line) => line.position === position) * LINE_HEIGHT;
     const lowest = top + 3 * LINE_HEIGHT - this.node.clientHeight;
     this.node.scrollTop = Math.min(Math.max(this.node.scrollTop, lowest), top - 2 * LINE_HEIGHT);
-    this.draw();
+    this.#draw();
   }
 
-  draw() {
-    const first = Math.max(Math.floor(this.node.scrollTop / LINE_HEIGHT) - 5, 0);
-    const count = Math.ceil(Math.max(this.node.clientHeight, 600) / LINE_HEIGHT) + 10;
-    const nodes = this.#lines.slice(first, first + count).map(({ position, isHeading }, at) => {
+  #inView() {
+    const from = Math.floor(this.node.scrollTop / LINE_HEIGHT);
+    return { from, to: from + Math.ceil(this.node.clientHeight / LINE_HEIGHT) + 1 };
+  }
+
+  /** A line that is replaced between the press and the release of a button loses the click. */
+  #drawIfMoved() {
+    const { from, to } = this.#inView();
+    if (from < this.#drawn.from || to > this.#drawn.to) this.#draw();
+  }
+
+  #draw() {
+    const { from, to } = this.#inView();
+    const first = Math.max(from - SPARE_LINES, 0);
+    this.#drawn = { from: first, to: to + SPARE_LINES };
+    const nodes = this.#lines.slice(first, this.#drawn.to).map(({ position, isHeading }, at) => {
       const step = this.#stepAt(position);
       const node = isHeading ? drawAgentHeading(step) : this.#drawLine(step, position);
       node.style.top = `${(first + at) * LINE_HEIGHT}px`;
@@ -101,9 +116,14 @@ function drawIndent(depth) {
 }
 
 /** @param {Step} step the first of a sub-agent */
-function drawAgentHeading({ agents = [] }) {
+function drawAgentHeading({ agents = [], path = [] }) {
   const name = el("b", "", [agents.at(-1)]);
-  return el("div", "row agent", [el("i"), drawIndent(agents.length), name, "sub-agent"]);
+  return el("div", "row agent", [
+    el("i"),
+    drawIndent(agents.length),
+    name,
+    `sub-agent of ${path.at(-1)}`,
+  ]);
 }
 
 /**
@@ -116,7 +136,8 @@ function lineText(data, step) {
     .filter((part) => part.tone !== "reasoning" && part.label !== "schema")
     .map((part) => {
       const hasEscapes = part.text.slice(0, 200).includes("\\");
-      return `${part.name} ${oneLine(hasEscapes ? layoutOf(part).text : part.text, 200)}`.trim();
+      const text = oneLine(hasEscapes ? layoutOf(part).text : part.text, 200);
+      return [part.name, text].filter(Boolean).join(part.tone === "call" ? " " : ": ");
     });
   return texts.filter(Boolean).join(" · ");
 }
