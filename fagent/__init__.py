@@ -13,6 +13,7 @@ from fagent.lazy import lazy_imports
 if TYPE_CHECKING:
     from fagent.batch import Batch, arun_many, run_many
     from fagent.chat import Chat
+    from fagent.core.calls import held, ran
     from fagent.core.decisions import (
         Act,
         Approve,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
         Halt,
         Handoff,
         Hold,
+        Interrupt,
         Listed,
         Nudge,
         Observe,
@@ -33,13 +35,13 @@ if TYPE_CHECKING:
         Reject,
         Resume,
         SetData,
+        Steer,
     )
     from fagent.core.effects import (
         Consult,
         Effect,
         Invoke,
         ListTools,
-        Rule,
         Then,
         Think,
         effects,
@@ -62,6 +64,7 @@ if TYPE_CHECKING:
         ArgumentsDelta,
         ChildDelta,
         Delta,
+        Event,
         PartialAnswer,
         Progress,
         ReasoningDelta,
@@ -78,7 +81,8 @@ if TYPE_CHECKING:
         Usage,
     )
     from fagent.core.requests import sent
-    from fagent.core.state import Held, State, held, spent
+    from fagent.core.rules import Rule
+    from fagent.core.state import Held, Ran, State, spent
     from fagent.core.step import fold, scan, start, step
     from fagent.driving import Pattern, Run, adrive, drive
     from fagent.experiments.comparing import compare
@@ -101,14 +105,18 @@ else:  # so that the pytest plugin costs other projects' tests nothing
         __name__,
         {
             "core.decisions": "Act Approve Ask Child Compact Configure Decision Deny Finish Halt "
-            "Handoff Hold Listed Nudge Observe Offer Reject Resume SetData",
-            "core.effects": "Consult Effect Invoke ListTools Rule Then Think effects",
+            "Handoff Hold Interrupt Listed Nudge Observe Offer Reject Resume "
+            "SetData Steer",
+            "core.effects": "Consult Effect Invoke ListTools Then Think effects",
             "core.errors": "Conflict ContextFull FagentError FormatError InvalidDecision "
             "JournalError MissingExtra ModelError OutcomeUnknown ToolError Unfinished UsageError",
-            "core.events": "ArgumentsDelta ChildDelta Delta PartialAnswer Progress ReasoningDelta",
+            "core.events": "ArgumentsDelta ChildDelta Delta Event PartialAnswer Progress "
+            "ReasoningDelta",
             "core.messages": "Call Citation File HostedCall Image Message Opaque ToolSpec Usage",
             "core.requests": "sent",
-            "core.state": "Held State held spent",
+            "core.calls": "held ran",
+            "core.rules": "Rule",
+            "core.state": "Held Ran State spent",
             "core.step": "fold scan start step",
             "render.diff": "Diff diff",
             "experiments.comparing": "compare",
@@ -159,6 +167,7 @@ __all__ = [
     "Diff",
     "Divergence",
     "Effect",
+    "Event",
     "FagentError",
     "File",
     "Finish",
@@ -169,6 +178,7 @@ __all__ = [
     "Hold",
     "HostedCall",
     "Image",
+    "Interrupt",
     "InvalidDecision",
     "Invoke",
     "Journal",
@@ -186,6 +196,7 @@ __all__ = [
     "PartialAnswer",
     "Pattern",
     "Progress",
+    "Ran",
     "ReasoningDelta",
     "Reject",
     "Result",
@@ -194,6 +205,7 @@ __all__ = [
     "Run",
     "SetData",
     "State",
+    "Steer",
     "Then",
     "Think",
     "ToolError",
@@ -220,6 +232,7 @@ __all__ = [
     "load",
     "memory",
     "perform",
+    "ran",
     "replay",
     "run",
     "run_many",

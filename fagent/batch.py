@@ -13,10 +13,11 @@ from fagent.core.decisions import Ask, Halt
 from fagent.core.errors import FagentError, UsageError
 from fagent.core.state import RUNNING
 from fagent.loop.agent import Agent
-from fagent.loop.drive import Drive
-from fagent.loop.opening import as_decision
+from fagent.loop.controls import Controls
+from fagent.loop.interceptors import current_recorder
+from fagent.loop.loop import Loop
+from fagent.loop.opening import Opening, as_decision
 from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block, unwrap
-from fagent.loop.world import current_recorder
 from fagent.store.codec import to_bytes, to_json
 from fagent.trace import T, Trace
 
@@ -129,36 +130,26 @@ def _ids(agent: Agent[Any], asks: list[Any], name: str | None) -> Iterator[str]:
     members = list(agent.members())
     if name is None and any(member.deps is not None for member in members):
         raise UsageError("deps are not stored, so they cannot tell batches apart. Give an id=.")
-    setup, seen = sha256(to_bytes([to_json(member.config) for member in members])), Counter[str]()
+    setup, seen = (
+        sha256(to_bytes([to_json(member.config.without_marks()) for member in members])),
+        Counter[str](),
+    )
     for ask in asks:
         (digest := setup.copy()).update(to_bytes(to_json(ask)))
         seen[key := digest.hexdigest()[:20]] += 1
         yield f"{name or 'batch'}/{key}-{seen[key]}"
 
 
-class Once(Drive):
-    """Asks only if the stored run is new. It ends after its current step once `stop` is true."""
-
-    stop: Any = False
-
-    async def _begin(self) -> bool:
-        if self.trace.status != "idle":
-            self.prompt = None
-        return self.trace.status not in ("done", "halted") and await super()._begin()
-
-    async def _plan(self) -> Any:
-        return [] if self.stop else await super()._plan()
-
-
 async def _case(
     agent: Agent[Any], ask: Ask, journal: Any, id: str | None, waiter: Waiter, stop: Any
 ) -> Outcome:
-    drive = Once(agent, ask, None, journal, id, waiter)
-    drive.stop = stop
+    log = None if journal is None else journal.unclaimed(id)
+    controls = Controls(pause_when=lambda trace: bool(stop))
+    loop = Loop(agent, Opening(ask, on_repeat="once"), waiter, log, controls=controls)
     try:
-        return await drive.to_end(), None
+        return await loop.run(), None
     except Exception as error:
-        return _failed(drive.trace, error)
+        return _failed(loop.trace, error)
     except BaseException:
         stop.append(True)
         raise

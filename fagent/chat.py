@@ -1,20 +1,22 @@
 """`Chat`: the one mutable handle."""
 
 import threading
+from collections import deque
 from concurrent.futures import Future, wait
 from typing import TYPE_CHECKING, Any, Generic
 
-from fagent.core.decisions import Decision
-from fagent.core.effects import Effect
+from fagent.core.decisions import Decision, Steer
 from fagent.core.errors import UsageError
 from fagent.core.state import State
 from fagent.core.values import evolve
-from fagent.journal.ledger import settles
 from fagent.loop.agent import Agent
-from fagent.loop.drive import Drive
-from fagent.loop.plan import Job
-from fagent.loop.streams import AsyncStream, Stream, emit
+from fagent.loop.controls import Controls
+from fagent.loop.loop import Loop
+from fagent.loop.opening import Opening, as_decision, as_trace
+from fagent.loop.run import loop_for
+from fagent.loop.streams import AsyncStream, Stream, pause_with
 from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block
+from fagent.loop.watching import Include, Watcher
 from fagent.trace import T, Trace
 
 if TYPE_CHECKING:
@@ -34,108 +36,170 @@ class Chat(Generic[T]):
         self,
         agent: Agent[T],
         *,
-        after: "Trace[Any] | State | None" = None,
+        after: Trace[Any] | State | None = None,
         journal: "Journal | None" = None,
         id: str | None = None,
     ) -> None:
         if after is not None and journal is not None:
             raise UsageError("A stored chat goes on from its journal. To branch, use journal.fork.")
-        self.agent, self._journal, self._id = agent, journal, id
-        stored = journal.load(id) if journal is not None and id and id in journal else after
-        self._latest = Drive(agent, None, stored, journal, id, BLOCKING)  # it holds the trace
-        self._queue: list[_Turn] = []
-        self._began: set[str] = set()  # calls that were interrupted, where no journal knows of them
+        if journal is not None and id and id in journal:
+            after = journal.load(id)
+        self.agent = agent
+        self._journal = journal
+        self._id = id
+        # The loop that ran last, or runs now. This first one only holds the trace.
+        self._latest = loop_for(BLOCKING, agent, None, as_trace(after), journal, id)
+        self._queue: list[_Request] = []  # the request that is being served, and those after it
+        self._steers: deque[str] = deque()
         self._mutex = threading.Lock()
 
     @property
     def trace(self) -> Trace[T]:
-        """The conversation so far, a turn in progress included. It never waits."""
+        """The conversation so far, with any work in progress. It never waits."""
         return self._latest.trace
 
     @property
     def state(self) -> State:
+        """The state of `trace`."""
         return self.trace.state
 
     def ask(self, prompt: str | Decision | None = None) -> Trace[T]:
-        """Take a turn, as `run` would, and give the trace as that turn ended."""
-        return block(_Turn(self, prompt, BLOCKING).to_end())
+        """Ask a question or give a verdict, as `run` would. Gives the trace as that work ended."""
+        return block(_Request(self, prompt, BLOCKING).serve())
 
     async def aask(self, prompt: str | Decision | None = None) -> Trace[T]:
-        return await _Turn(self, prompt, ASYNC).to_end()
+        """As `ask`, without blocking the event loop."""
+        return await _Request(self, prompt, ASYNC).serve()
 
-    def stream(self, prompt: str | Decision | None = None) -> Stream[T]:
-        return Stream(_Turn(self, prompt, BLOCKING, shown=True))
+    def stream(self, prompt: str | Decision | None = None, *, include: Include = ()) -> Stream[T]:
+        """As `ask`, as a stream. Later questions wait until it is read to its end, or closed."""
+        request = _Request(self, prompt, BLOCKING, include)
+        return Stream(request.loop, request.serve)
 
-    def astream(self, prompt: str | Decision | None = None) -> AsyncStream[T]:
-        return AsyncStream(_Turn(self, prompt, ASYNC, shown=True))
+    def astream(
+        self, prompt: str | Decision | None = None, *, include: Include = ()
+    ) -> AsyncStream[T]:
+        """As `stream`, for `async for`."""
+        request = _Request(self, prompt, ASYNC, include)
+        return AsyncStream(request.loop, request.serve)
+
+    def steer(self, text: str) -> None:
+        """Add a message to the work in progress. The model sees it before its next reply.
+
+        If the model answers first, or no work is in progress, the message is the next question.
+        It never waits for the model: with no work in progress, `ask()` gets the answer.
+
+        >>> from fagent import Finish
+        >>> chat = Chat(Agent(lambda think: Finish(think.messages[-1].content.upper())))
+        >>> chat.steer("use pnpm")
+        >>> chat.ask().answer
+        'USE PNPM'
+        """
+        self._steers.append(Steer(text).text)
+        self._deliver_steers()
+
+    def cancel(self) -> None:
+        """Halt the work in progress. The `ask` that waits for it returns the halted trace.
+
+        A running tool finds `context.cancelled` true. If it does not end soon, it is in doubt.
+        Questions that wait behind this one are still served.
+        """
+        with self._mutex:
+            for request in self._queue[:1]:
+                request.loop.controls.cancel()
+
+    def _deliver_steers(self) -> None:
+        """Have the running loop step the waiting messages, or step them here if none is running."""
+        with self._mutex:
+            if self._queue:
+                self._queue[0].loop.controls.wake()
+                return
+        if self._steers:
+            block(_Request(self, None, BLOCKING, only_steers=True).serve())
 
 
-class _Turn(Drive):
-    def __init__(self, chat: Chat[Any], prompt: Any, waiter: Waiter, shown: bool = False) -> None:
-        show = self._show if shown else None
-        super().__init__(chat.agent, prompt, None, chat._journal, chat._id, waiter, show)
-        self.chat, self.resumes, self.over = chat, True, Future[None]()
-        self.helpers: set[object] = set()  # the threads or tasks that run its tools
-        self.scope = evolve(self.scope, began=chat._began)
+class _Request:
+    """One call of `ask` or `stream`: it waits for those before it, and then runs its loop."""
 
-    async def to_end(self) -> Trace[Any]:
-        chat = self.chat
-        self._note_driver()
+    def __init__(
+        self,
+        chat: Chat[Any],
+        prompt: str | Decision | None,
+        waiter: Waiter,
+        include: Include | None = None,
+        only_steers: bool = False,
+    ) -> None:
+        self._chat = chat
+        self._waiter = waiter
+        self._only_steers = only_steers
+        self._over: Future[None] = Future()
+        self._drivers: tuple[object, ...] = ()  # the thread and the task that move it forward
+        controls = Controls(live=True, steers=chat._steers)
+        opening = Opening(as_decision(prompt), on_repeat="chat")
+        if only_steers:
+            controls.pause_when = lambda trace: True
+            opening = Opening(None, on_repeat="steer")
+        log = None if chat._journal is None else chat._journal.unclaimed(chat._id)
+        watcher = None if include is None else Watcher(self._send, include)
+        self.loop = Loop(chat.agent, opening, waiter, log, watcher, controls)
+
+    async def serve(self) -> Trace[Any]:
+        chat = self._chat
+        loop = self.loop
+        self._note_drivers()
         with chat._mutex:
-            ahead = chat._queue = [turn for turn in chat._queue if not turn.over.done()]
+            ahead = chat._queue
+            if ahead and self._only_steers:  # another request has begun, and it will take them
+                ahead[0].loop.controls.wake()
+                return chat.trace
             chat._queue = [*ahead, self]
         try:
             if ahead:
                 self._refuse_deadlock(ahead)
-                await self.waiter.any_of([self.waiter.watch(ahead[-1].over)])
-            self.trace, chat._latest = chat.trace.typed(self.agent.output), self
-            return await super().to_end()
-        finally:  # even a turn that was cancelled in the queue keeps its place until it comes up
-            if ahead:
-                ahead[-1].over.add_done_callback(lambda _: self.over.set_result(None))
-            else:
-                self.over.set_result(None)
-
-    def _note_driver(self) -> None:
-        self.thread, self.driver = threading.current_thread(), self._runner()
-
-    def _runner(self) -> object:
-        if not self.waiter.is_async:
-            return threading.current_thread()
-        import asyncio
-
-        return asyncio.current_task()
-
-    async def _alongside(self, job: Job) -> Decision:
-        self.helpers.add(helper := self._runner())
-        try:
-            return await super()._alongside(job)
+                await self._waiter.any_of([self._waiter.watch(ahead[-1]._over)])
+            if loop.log is None and (len(chat.trace) or chat.state.status != "idle"):
+                loop.opening = evolve(loop.opening, after=chat.trace)
+            loop.trace = chat.trace.typed(chat.agent.output)
+            chat._latest = loop
+            trace = await loop.run()
         finally:
-            self.helpers.discard(helper)
+            # A request that is cancelled while it waits keeps its place until that comes up.
+            if ahead:
+                ahead[-1]._over.add_done_callback(lambda _: self._leave())
+            else:
+                self._leave()
+        if chat._steers:  # they came after the loop's last look
+            await self._waiter.call(chat._deliver_steers)
+        return trace
 
-    def _refuse_deadlock(self, ahead: list["_Turn"]) -> None:
-        def ours() -> list[Future[None]]:
-            return [t.over for t in ahead if self.driver in (t.driver, t.thread, *t.helpers)]
+    def _leave(self) -> None:
+        with self._chat._mutex:
+            self._chat._queue = [request for request in self._chat._queue if request is not self]
+        self._over.set_result(None)
+
+    async def _send(self, event: Any) -> None:
+        await pause_with(event)
+        self._note_drivers()  # another thread may read the next event
+
+    def _note_drivers(self) -> None:
+        self._drivers = (threading.current_thread(), self._waiter.current())
+
+    def _refuse_deadlock(self, ahead: list["_Request"]) -> None:
+        """A request cannot wait for one that only its own thread or task can move forward."""
+        me = self._waiter.current()
+
+        def waiting_for_me() -> list[Future[None]]:
+            return [
+                request._over
+                for request in ahead
+                if me in request._drivers or me in request.loop.controls.workers
+            ]
 
         # A pool's thread may have read another request's stream, which will soon move on.
-        if ours() and not self.waiter.is_async:
-            wait(ours(), timeout=2)
-        if not all(over.done() for over in ours()):
+        if waiting_for_me() and not self._waiter.is_async:
+            wait(waiting_for_me(), timeout=2)
+        if not all(over.done() for over in waiting_for_me()):
             raise UsageError(
-                "This would wait for ever, as the turn before it is yours too. Read its stream to "
-                "the end or close it, and in async code use aask."
+                "This would wait for ever, as the question before it is yours too. Read its stream "
+                "to the end or close it, and in async code use aask."
             )
-
-    async def _show(self, event: Any) -> None:
-        await emit(event)
-        self._note_driver()
-
-    def _step(self, decision: Decision) -> None:
-        super()._step(decision)
-        if self.chat._began:
-            self.chat._began.discard(settles(decision))
-
-    async def _work(self, jobs: list[tuple[Effect, Job]]) -> None:
-        if self.log is None:
-            self.chat._began.update(filter(None, (job.unrepeatable for _, job in jobs)))
-        await super()._work(jobs)

@@ -6,12 +6,11 @@ from typing import Any
 
 from fagent.core.decisions import Act, Decision, Finish, Observe, Reply
 from fagent.core.effects import Invoke, Think
-from fagent.core.events import Delta
 from fagent.core.extras import extra
 from fagent.core.messages import Message
 from fagent.core.values import json_text
-from fagent.loop import world
-from fagent.loop.plan import Job
+from fagent.loop.interceptors import Proceed, observers
+from fagent.loop.jobs import Job
 
 with extra("otel"):
     from opentelemetry import context, trace
@@ -25,11 +24,11 @@ def instrument(provider: Any = None, *, content: bool = False) -> Callable[[], N
 
     Prompts, arguments, results and the text of errors are left out, unless `content` is true.
     """
-    world.observers[:] = [partial(_observe, trace.get_tracer("fagent", None, provider), content)]
-    return world.observers.clear
+    observers[:] = [partial(_observe, trace.get_tracer("fagent", None, provider), content)]
+    return observers.clear
 
 
-async def _observe(tracer: Any, content: bool, job: Job, emit: Any, go: world.Go) -> Decision:
+async def _observe(tracer: Any, content: bool, job: Job, emit: Any, go: Proceed) -> Any:
     if type(job.effect) not in (Think, Invoke):
         return await go(emit)
     thinks = type(job.effect) is Think
@@ -40,7 +39,7 @@ async def _observe(tracer: Any, content: bool, job: Job, emit: Any, go: world.Go
     inside = trace.set_span_in_context(span)
     token = context.attach(inside)
 
-    async def outside(delta: Delta) -> None:  # a stream's reader must not find itself in our span
+    async def outside(delta: Any) -> None:  # a stream's reader must not find itself in our span
         nonlocal token
         context.detach(token)
         try:
@@ -71,7 +70,7 @@ def _fail(span: Any, kind: str, text: Any) -> None:
     span.set_status(trace.StatusCode.ERROR, text or None)
 
 
-def _model_call(think: Think, content: bool) -> tuple[str, dict[str, Any]]:
+def _model_call(think: Any, content: bool) -> tuple[str, dict[str, Any]]:
     provider, _, model = think.model.partition(":")
     attributes = {
         "operation.name": "chat",
@@ -86,7 +85,7 @@ def _model_call(think: Think, content: bool) -> tuple[str, dict[str, Any]]:
     return f"chat {model or provider}", attributes
 
 
-def _tool_call(invoke: Invoke, content: bool) -> tuple[str, dict[str, Any]]:
+def _tool_call(invoke: Any, content: bool) -> tuple[str, dict[str, Any]]:
     call = invoke.call
     return f"execute_tool {call.name}", {
         "operation.name": "execute_tool",

@@ -51,7 +51,8 @@ def handoff(to: Agent[Any] | str, description: str | None = None) -> Tool[Any]:
         partial(_hand_over, name),
         name=f"transfer_to_{name}",
         description=description,
-        idempotent=True,
+        read_only=True,
+        alone=True,  # so that of two handoffs in one reply, the first takes effect
         team=team,
     )
 
@@ -112,7 +113,7 @@ def revise(
         review = yield Run(critic, f"Task: {task}\n\nDraft: {draft.state['answer']}\n\n{request}")
         if review.status != "done":
             break
-        if review.state["answer"].strip(" \n.!*") == approval:
+        if (review.state.answer or "").strip(" \n.!*") == approval:
             return draft.then(SetData("approved", True))
         draft = yield Run(writer, f"Revise your answer: {review.state['answer']}", after=draft)
     return draft.then(SetData("approved", False))

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Generic
 
-from fagent.batch import Once
 from fagent.core import errors
 from fagent.core.decisions import Ask, Decision, Halt
 from fagent.core.errors import Conflict, FagentError, JournalError, UsageError
@@ -20,7 +19,9 @@ from fagent.core.state import RUNNING
 from fagent.core.text import clip
 from fagent.journal.journal import Journal
 from fagent.loop.agent import Agent
-from fagent.loop.opening import answered, as_decision, repeats
+from fagent.loop.controls import Controls
+from fagent.loop.loop import Loop
+from fagent.loop.opening import Opening, as_decision
 from fagent.loop.waiting import ASYNC
 from fagent.trace import T, Trace
 
@@ -71,14 +72,18 @@ class RunWorkflow:
         workflow.continue_as_new(id)
 
 
-class _Stretch(Once):
-    async def _begin(self) -> bool:
-        self._until = len(self.trace) + _STRETCH
-        return await super()._begin()
+async def _advance(agent: Agent[Any], journal: Journal, id: str) -> Trace[Any]:
+    """Take a stored run one stretch further."""
+    ends: list[int] = []  # known once the run has been read
 
-    @property
-    def stop(self) -> bool:
-        return len(self.trace) >= self._until
+    def is_far_enough(trace: Trace[Any]) -> bool:
+        if not ends:
+            ends.append(len(trace) + _STRETCH)
+        return len(trace) >= ends[0]
+
+    opening = Opening(None, on_repeat="once")
+    controls = Controls(pause_when=is_far_enough)
+    return await Loop(agent, opening, ASYNC, journal.unclaimed(id), controls=controls).run()
 
 
 async def connect(address: str | None = None) -> Client:
@@ -110,7 +115,7 @@ def worker(
         beating = asyncio.create_task(_beat())
         try:
             own = agent if isinstance(agent, Agent) else agent(id)
-            trace = await _Stretch(own, None, None, journal, id, ASYNC).to_end()
+            trace = await _advance(own, journal, id)
             return Position(len(trace), trace.status)
         except Exception as error:
             # A retry resumes from the journal, so it repeats no tool that is not idempotent.
@@ -151,7 +156,7 @@ class Remote(Generic[T]):
         """As `fagent.arun` with a journal: ask, approve, deny or resume, and await the end."""
         await self.start(prompt, id=id)
         trace = await self.result(id)
-        return answered(trace, as_decision(prompt)) or trace
+        return Opening(as_decision(prompt)).answered_in(trace) or trace
 
     async def start(self, prompt: str | Decision | None = None, *, id: str) -> None:
         """Store the prompt, and set the run going. The same call again is safe while it runs."""
@@ -163,7 +168,7 @@ class Remote(Generic[T]):
                 if (
                     log.trace.status in RUNNING
                     and type(decision) is Ask
-                    and not repeats(log.state, decision, True)
+                    and not Opening(decision, on_repeat="script").is_repeat(log.state)
                 ):
                     raise Conflict(
                         f"The run {id!r} is in mid-turn. Await its result, or cancel it."
@@ -193,8 +198,8 @@ class Remote(Generic[T]):
 
     async def trace(self, id: str) -> Trace[T]:
         """The run as stored so far."""
-        trace: Trace[T] = await ASYNC.call(lambda: self.journal.load(id, self.agent.output))
-        return trace
+        trace: Trace[T] = await ASYNC.call(lambda: self.journal.load(id))
+        return trace.typed(self.agent.output)
 
     async def cancel(self, id: str) -> Trace[T]:
         """Halt the run. A tool that is running finishes first, and its result is kept."""
@@ -213,7 +218,9 @@ class Remote(Generic[T]):
 
     async def _is_stored(self, decision: Decision, id: str) -> bool:
         known = await ASYNC.call(lambda: id in self.journal)
-        return bool(known and repeats((await self.trace(id)).state, decision, True))
+        return bool(
+            known and Opening(decision, on_repeat="script").is_repeat((await self.trace(id)).state)
+        )
 
     @property
     def _queue(self) -> str:

@@ -56,7 +56,9 @@ class AgentOptions:
         if stored and (missing := self.missing_for(stored)):
             raise UsageError(f"This run was made with tools of your own. Give {missing} again.")
         options = {"model": self.model, "system": self.system, "max_steps": self.max_steps}
-        given = {name: value for name, value in options.items() if value is not None}
+        given: dict[str, Any] = {
+            name: value for name, value in options.items() if value is not None
+        }
         agent = imported(self.agent).replace(**given) if self.agent else _built_in(stored, given)
         return _with_servers(agent, self.mcp) if self.mcp else agent
 

@@ -25,7 +25,7 @@ def follow(
                 if not isinstance(event, Delta):
                     note_step(events.trace, event)
         if events.trace.status == "done":
-            say(events.trace.state["answer"])
+            say(events.trace.state.answer or "")
     finally:
         _keep(events.trace, save, in_journal=journal is not None)
     if events.trace.status != "done":

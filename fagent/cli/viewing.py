@@ -108,6 +108,6 @@ def replay(
         except fagent.Divergence as divergence:
             note(str(divergence))
             sys.exit(1)
-        answer = f": {clip(replayed.state['answer'], 200)}" if replayed.status == "done" else ""
+        answer = f": {clip(replayed.state.answer or '', 200)}" if replayed.status == "done" else ""
         done = "Replayed" if today else "Refolded"
         say(f"{done} {len(replayed):,} decisions, {replayed.status}{answer}")

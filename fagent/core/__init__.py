@@ -1,6 +1,6 @@
-"""The pure core: no I/O, no clock, no randomness.
+"""The pure core: no I/O, no clock and no randomness. Read `step.py` first."""
 
-Read `messages`, `decisions` and `effects` for the vocabulary, then `transitions` for the model.
-"""
+# These modules register their transitions with `step` when they are imported.
+from fagent.core import editing, setups, stopping, verdicts
 
-from fagent.core import transitions as transitions  # registers the built-in decisions with `step`
+__all__ = ["editing", "setups", "stopping", "verdicts"]

@@ -1,14 +1,15 @@
-"""Decisions: everything that can happen to a run. `transitions` says what each one does.
+"""Decisions: everything that can happen to a run. `step.py` says what each one does.
 
-Fields marked `_remark()` say how a decision came about. They stay out of state and equality.
+A field made by `_remark` says how a decision came about. It is stored with the decision, but two
+decisions that differ only in their remarks are equal.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Annotated, Any, TypeAlias, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, Field, dataclass, field
+from typing import Any, ClassVar, Protocol, TypeVar
 
-from pyrsistent import pmap
-
+from fagent.core.fields import Checked
+from fagent.core.freezing import freeze
 from fagent.core.messages import (
     NO_USAGE,
     Call,
@@ -21,37 +22,246 @@ from fagent.core.messages import (
     ToolSpec,
     Usage,
 )
-from fagent.core.values import Json, frozen, json_text, require_text
+from fagent.core.values import Json, evolve, frozen, json_text, require_text
 
-Decision: TypeAlias = Annotated[Any, "decision"]  # an instance of any type registered with `step`
-NO_SETTINGS: Json = pmap()
 T = TypeVar("T")
+NO_SETTINGS: Json = freeze({})
+
+
+class Decision(Protocol):
+    """One of the dataclasses below, or a dataclass of your own that is registered with `step`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
 
 
 def _remark(default: T) -> T:
     return field(default=default, compare=False, repr=False, kw_only=True)
 
 
-def _tuple_of(kind: type[T], items: Iterable[T]) -> tuple[T, ...]:
-    found: Any = (None,) if isinstance(items, kind) else tuple(items)
-    for item in found:
-        if not isinstance(item, kind):
-            raise TypeError(f"Expected a list of {kind.__name__}, not {repr(items)[:80]}.")
-    return found  # type: ignore[no-any-return]
-
-
-class _Brief:
-    """A `repr` that leaves defaults out."""
-
-    def __repr__(self: Any) -> str:
-        shown = (f for f in fields(self) if f.repr and getattr(self, f.name) != f.default)
-        inside = ", ".join(f"{f.name}={getattr(self, f.name)!r}" for f in shown)
-        return f"{type(self).__name__}({inside})"
+# What the user decides
 
 
 @dataclass(frozen=True, repr=False)
-class Configure(_Brief):
-    """What the model is offered from here on."""
+class Ask(Checked):
+    """The user asks a question. A run asks a question with a `key` only once."""
+
+    content: str
+    images: Sequence[Image] = ()
+    key: str | None = None
+    files: Sequence[File] = ()
+
+
+@dataclass(frozen=True, repr=False)
+class Steer(Checked):
+    """The user adds a message while the agent works. If the agent has stopped, it is a question.
+
+    `late` says that the model was already replying, so the message waits for that reply.
+    """
+
+    text: str
+    _: KW_ONLY
+    late: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class Nudge(Checked):
+    """The model replies with no new question, as in a log where it speaks first or twice."""
+
+
+# What the model decides
+
+
+@dataclass(frozen=True, repr=False)
+class Rewrite:
+    """What rules changed in a request. None means unchanged. `sent` rebuilds the request."""
+
+    system: str | None = None
+    messages: tuple[range | Message, ...] | None = None  # ranges of the history, and new messages
+    edits: tuple[tuple[int, Message], ...] = ()  # messages that are shown altered from now on
+    tools: tuple[str | ToolSpec, ...] | None = None  # the names of offered tools, and new tools
+    model: str | None = None
+    settings: Json | None = None
+    output: str | None = None  # "" for no schema
+
+    __repr__ = Checked.__repr__
+
+
+@dataclass(frozen=True, repr=False, init=False, kw_only=True)
+class Reply(Checked):
+    """What `Act`, `Finish` and `Reject` share."""
+
+    usage: Usage = NO_USAGE
+    opaque: Opaque | None = None
+    request: Rewrite | None = None
+    reasoning: str = _remark("")  # the model's reasoning, as readable text
+    hosted: tuple[HostedCall, ...] = _remark(())  # what the provider's own tools did
+    citations: tuple[Citation, ...] = _remark(())
+    raw: str = _remark("")  # the reply as written, where a protocol parsed it
+    model: str = _remark("")  # who replied, by the provider's account
+    seconds: float = _remark(0.0)
+    ruled: bool = _remark(False)  # a rule replied in the model's place
+    altered: bool = _remark(False)  # a rule changed what the model replied
+
+
+@dataclass(frozen=True, repr=False)
+class Act(Reply):
+    """The model calls tools."""
+
+    calls: Sequence[Call]
+    text: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Finish(Reply):
+    """The model answers. It has a `reason` if a limit made it answer early."""
+
+    text: str
+    _: KW_ONLY
+    reason: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Reject(Reply):
+    """A reply that cannot be used. The model is shown `text` as its own, and told the reason.
+
+    A `final` one, such as a refusal, halts the run: asking again would only cost the same again.
+    """
+
+    reason: str
+    text: str = ""
+    _: KW_ONLY
+    final: bool = False
+
+
+# What becomes of a call
+
+
+@dataclass(frozen=True, repr=False)
+class Doubt(Checked):
+    """A call that began, and whose outcome nobody knows. The `call` has no id.
+
+    `key` is the `context.key` that it had. `effect` says that the call stands for an effect of the
+    user's own, and is no call of the model's.
+    """
+
+    call: Call
+    key: str = _remark("")
+    effect: bool = False
+
+
+@dataclass(frozen=True, repr=False)
+class Observe(Checked):
+    """A call gets its result. The tool's `decisions` apply when the reply's last call closes."""
+
+    call_id: str
+    content: str
+    error: bool = False
+    _: KW_ONLY
+    images: Sequence[Image] = ()
+    files: Sequence[File] = ()
+    decisions: Sequence[Decision] = ()
+    request: Call | None = None  # the call, if a rule rewrote it
+    after: Sequence[str] = ()  # the ids of later calls of the reply whose results this call saw
+    validated: str | None = _remark(None)  # the arguments that the tool got, if they differed
+    doubt: Doubt | None = _remark(None)  # set if the call may yet take effect, as after a timeout
+    settles: Doubt | None = _remark(None)  # the doubt that this result of a retry ends
+    ran: bool | None = _remark(None)  # whether `ran(state)` lists it; by default, unless `ruled`
+    seconds: float = _remark(0.0)
+    ruled: bool = _remark(False)  # a rule answered in the tool's place
+    altered: bool = _remark(False)  # a rule changed what the tool answered
+
+
+@dataclass(frozen=True, repr=False)
+class Interrupt(Checked):
+    """A call began, and the run was cut short before its result came. It is now in doubt.
+
+    `key` is the call's `context.key`. For an effect of the user's own, `effect` describes it.
+    """
+
+    call_id: str
+    key: str = _remark("")
+    effect: Call | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Hold(Checked):
+    """A call waits for a person. An `interrupted` one is in doubt, or is the retry of one that is.
+
+    `call_id` is the id that the verdict must name. A call's second hold has an id such as `c1~2`.
+    """
+
+    call_id: str
+    reason: str
+    interrupted: bool = False
+    doubt: Doubt | None = _remark(None)
+
+
+@dataclass(frozen=True, repr=False)
+class Approve(Checked):
+    """A held call may run, with other `arguments` if they are given. `by` says who decided."""
+
+    call_id: str
+    arguments: Mapping[str, Any] | str | None = field(default=None, metadata={"as": str | None})
+    by: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.arguments, str | None):
+            self.__dict__["arguments"] = json_text(self.arguments)
+
+
+@dataclass(frozen=True, repr=False)
+class Deny(Checked):
+    """A call will not run, and the model is told why. `by` says who decided."""
+
+    call_id: str
+    reason: str = ""
+    by: str = ""
+    ruled: bool = _remark(False)  # a rule refused the call, which was not held
+
+
+@dataclass(frozen=True, repr=False)
+class Child(Checked):
+    """A decision for the sub-agent that works on a call."""
+
+    call_id: str
+    decision: Decision
+
+
+# The decisions whose `call_id` may be a path into a sub-agent, such as "outer/inner".
+ON_CALL = (Observe, Hold, Approve, Deny, Interrupt)
+
+
+# Stopping and going on
+
+
+@dataclass(frozen=True, repr=False)
+class Halt(Checked):
+    """The run stops with no answer. It may take back messages that no model should see."""
+
+    reason: str = "halted"
+    withdraw: int = 0  # 1 takes back the current question and all after it; 2 the one before too
+    usage: Usage = NO_USAGE
+    _: KW_ONLY
+    steers: Sequence[int] = ()  # the indices of steering messages to take back
+    ruled: bool = _remark(False)
+    altered: bool = _remark(False)
+
+
+@dataclass(frozen=True, repr=False)
+class Resume(Checked):
+    """A halted run goes on."""
+
+
+# Configuration and data
+
+
+@dataclass(frozen=True, repr=False)
+class Configure(Checked):
+    """What the model is offered from here on.
+
+    Its remarks are its marks: they say which calls may overlap. No model is sent them.
+    """
 
     model: str = ""
     system: str = ""
@@ -64,170 +274,56 @@ class Configure(_Brief):
     hidden: tuple[str, ...] = ()  # tools withheld until an `Offer`
     name: str = ""
     team: tuple["Configure", ...] = ()  # the agents that a `Handoff` may name
+    read_only: tuple[str, ...] = _remark(())  # tools that change nothing in the world
+    sub_agents: tuple[str, ...] = _remark(())  # tools that are agents
+    alone: tuple[str, ...] = _remark(())  # tools that never overlap another call of their reply
+    parallel: bool | None = _remark(None)
 
-    def __post_init__(self) -> None:
-        require_text("Configure", "system", self.system)
-        tools, settings = _tuple_of(ToolSpec, self.tools), frozen(self.settings, "settings")
-        names = {key: tuple(getattr(self, key)) for key in ("sources", "hidden", "team")}
-        self.__dict__.update(names, tools=tools, settings=settings)
+    def same_as(self, other: "Configure") -> bool:
+        """Whether the two are equal, and have the same marks too."""
+        return self is other or (self == other and self._marks() == other._marks())
 
+    def without_marks(self) -> "Configure":
+        """The part of the configuration that can change what a model replies."""
+        team = tuple(mate.without_marks() for mate in self.team)
+        return evolve(self, team=team, read_only=(), sub_agents=(), alone=(), parallel=None)
 
-@dataclass(frozen=True, repr=False)
-class Ask(_Brief):
-    """The user speaks. A run asks a question with a `key` only once."""
-
-    content: str
-    images: Sequence[Image] = ()
-    key: str | None = None
-    files: Sequence[File] = ()
-
-    def __post_init__(self) -> None:
-        require_text("Ask", "content", self.content)
-        require_text("Ask", "key", "" if self.key is None else self.key)
-        self.__dict__["images"] = _tuple_of(Image, self.images)
-        self.__dict__["files"] = _tuple_of(File, self.files)
+    def _marks(self) -> list[object]:
+        own: list[object] = [self.read_only, self.sub_agents, self.alone, self.parallel]
+        return own + [mate._marks() for mate in self.team]
 
 
 @dataclass(frozen=True, repr=False)
-class Rewrite(_Brief):
-    """What rules changed in a request. None means unchanged; `requests.sent` rebuilds it."""
+class Listed(Checked):
+    """A source says which tools it has. None means the same as before.
 
-    system: str | None = None
-    messages: tuple[range | Message, ...] | None = None  # ranges of the history, and new messages
-    edits: tuple[tuple[int, Message], ...] = ()  # messages that are shown altered from now on
-    tools: tuple[str | ToolSpec, ...] | None = None  # the names of offered tools, and new tools
-    model: str | None = None
-    settings: Json | None = None
-    output: str | None = None  # "" for no schema
-
-
-@dataclass(frozen=True, repr=False, init=False, kw_only=True)
-class Reply(_Brief):
-    """What the model's three decisions share."""
-
-    usage: Usage = NO_USAGE
-    opaque: Opaque | None = None
-    request: Rewrite | None = None
-    reasoning: str = _remark("")  # the model's reasoning, as readable text
-    hosted: tuple[HostedCall, ...] = _remark(())  # what the provider's own tools did
-    citations: tuple[Citation, ...] = _remark(())
-    raw: str = _remark("")  # the reply as written, where a protocol parsed it
-    model: str = _remark("")  # who answered, by the provider's account
-    seconds: float = _remark(0.0)
-    ruled: bool = _remark(False)  # a rule answered in the model's place
-    altered: bool = _remark(False)  # a rule changed what the model answered
-
-
-@dataclass(frozen=True, repr=False)
-class Act(Reply):
-    """The model calls tools."""
-
-    calls: Sequence[Call]
-    text: str = ""
-
-    def __post_init__(self) -> None:
-        require_text("Act", "text", self.text)
-        self.__dict__["calls"] = _tuple_of(Call, self.calls)
-
-
-@dataclass(frozen=True, repr=False)
-class Finish(Reply):
-    """The model answers. A `reason` marks an answer that a limit brought forward."""
-
-    text: str
-    _: KW_ONLY
-    reason: str | None = None
-
-    def __post_init__(self) -> None:
-        require_text("Finish", "text", self.text)
-
-
-@dataclass(frozen=True, repr=False)
-class Reject(Reply):
-    """A reply that cannot be used. The model is shown `text` as its own, and told the reason.
-
-    A `final` one, such as a refusal, halts the run: asking again would only cost the same again.
+    Its `instructions` are added to the system prompt.
     """
 
-    reason: str
-    text: str = ""
-    final: bool = field(default=False, kw_only=True)
+    source: str
+    tools: Sequence[ToolSpec] | None = None
+    instructions: str = ""
+    read_only: tuple[str, ...] = _remark(())
+    idempotent: tuple[str, ...] = _remark(())
 
 
 @dataclass(frozen=True, repr=False)
-class Observe(_Brief):
-    """A tool returns. Its `decisions` apply, in call order, when the reply's last call closes."""
+class Offer(Checked):
+    """Show and withhold the agent's tools, by name."""
 
-    call_id: str
-    content: str
-    error: bool = False
-    _: KW_ONLY
-    images: Sequence[Image] = ()
-    files: Sequence[File] = ()
-    decisions: Sequence[Decision] = ()
-    request: Call | None = None  # the call as run, where a rule rewrote it
-    seconds: float = _remark(0.0)
-    ruled: bool = _remark(False)  # a rule answered in the tool's place
-    altered: bool = _remark(False)  # a rule changed what the tool answered
-
-    def __post_init__(self) -> None:
-        require_text("Observe", "content", self.content)
-        self.__dict__.update(images=_tuple_of(Image, self.images), decisions=tuple(self.decisions))
-        self.__dict__["files"] = _tuple_of(File, self.files)
+    add: Sequence[str] = ()
+    remove: Sequence[str] = ()
 
 
 @dataclass(frozen=True, repr=False)
-class Hold(_Brief):
-    """A call waits for a person. An `interrupted` one began, and its outcome is unknown."""
+class Handoff(Checked):
+    """Another agent of the team takes over, on the same history."""
 
-    call_id: str
-    reason: str
-    interrupted: bool = False
+    to: str
 
 
 @dataclass(frozen=True, repr=False)
-class Approve(_Brief):
-    """A held call may run, with other `arguments` if they are given."""
-
-    call_id: str
-    arguments: Mapping[str, Any] | str | None = field(default=None, metadata={"as": str | None})
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.arguments, str | None):
-            self.__dict__["arguments"] = json_text(self.arguments)
-
-
-@dataclass(frozen=True, repr=False)
-class Deny(_Brief):
-    """A held call will not run, and the model is told why."""
-
-    call_id: str
-    reason: str = ""
-
-
-@dataclass(frozen=True, repr=False)
-class Halt(_Brief):
-    """The run stops with no answer. It may `withdraw` messages from the current question back."""
-
-    reason: str = "halted"
-    withdraw: int = 0  # 1 takes the current turn out of the history, and 2 the message before too
-    usage: Usage = NO_USAGE
-    ruled: bool = _remark(False)
-    altered: bool = _remark(False)
-
-
-@dataclass(frozen=True, repr=False)
-class Resume(_Brief):
-    """A halted run goes on."""
-
-
-@dataclass(frozen=True, repr=False)
-class Nudge(_Brief):
-    """The model gets a turn with no new question, as in a log where it speaks first or twice."""
-
-
-@dataclass(frozen=True, repr=False)
-class SetData(_Brief):
+class SetData(Checked):
     """Set one key of `state["data"]` to a JSON value."""
 
     key: str
@@ -239,30 +335,7 @@ class SetData(_Brief):
 
 
 @dataclass(frozen=True, repr=False)
-class Offer(_Brief):
-    """Show and withhold the agent's tools, by name."""
-
-    add: Sequence[str] = ()
-    remove: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        self.__dict__.update(add=_tuple_of(str, self.add), remove=_tuple_of(str, self.remove))
-
-
-@dataclass(frozen=True, repr=False)
-class Listed(_Brief):
-    """A source says which tools it has. None means the same as before."""
-
-    source: str
-    tools: Sequence[ToolSpec] | None = None
-
-    def __post_init__(self) -> None:
-        if self.tools is not None:
-            self.__dict__["tools"] = _tuple_of(ToolSpec, self.tools)
-
-
-@dataclass(frozen=True, repr=False)
-class Compact(_Brief):
+class Compact(Checked):
     """A summary takes the place of the messages before `upto`. The current question stays."""
 
     summary: str
@@ -272,34 +345,48 @@ class Compact(_Brief):
 
 
 @dataclass(frozen=True, repr=False)
-class Handoff(_Brief):
-    """Another agent of the team takes over, on the same history."""
-
-    to: str
-
-
-@dataclass(frozen=True, repr=False)
-class Child(_Brief):
-    """A decision for the sub-agent that works on a call."""
-
-    call_id: str
-    decision: Decision
-
-
-@dataclass(frozen=True, repr=False)
-class Unknown(_Brief):
-    """A stored decision whose type is not registered here: it can be shown, but not run on."""
+class Unknown(Checked):
+    """A stored decision whose type is not registered here. It can be shown, but not run on."""
 
     name: str
     json: str
 
 
-ON_CALL = (Observe, Hold, Approve, Deny)  # their `call_id` may be a path into a sub-agent
+def innermost(decision: Decision) -> tuple[tuple[str, ...], Any]:
+    """The ids of the calls that lead to a sub-agent, and the decision that is meant for it.
 
+    A decision can reach a sub-agent in two ways, and this reads both.
 
-def innermost(decision: Decision) -> tuple[tuple[str, ...], Decision]:
-    """The calls that lead to a sub-agent, and the decision that is meant for it."""
+    >>> innermost(Child("outer", Resume()))
+    (('outer',), Resume())
+    >>> innermost(Deny("outer/inner"))
+    (('outer',), Deny(call_id='inner'))
+    """
     path: tuple[str, ...] = ()
-    while type(decision) is Child:
-        path, decision = (*path, decision.call_id), decision.decision
+    while isinstance(decision, Child):
+        path += tuple(decision.call_id.split("/"))
+        decision = decision.decision
+    if isinstance(decision, ON_CALL) and "/" in decision.call_id:
+        *outer, call_id = decision.call_id.split("/")
+        return (*path, *outer), evolve(decision, call_id=call_id)
     return path, decision
+
+
+def addressed(path: Sequence[str], decision: Decision) -> Decision:
+    """A sub-agent's decision, as the top agent steps it. This is the inverse of `innermost`.
+
+    >>> addressed(["outer"], Resume())
+    Child(call_id='outer', decision=Resume())
+    """
+    for call_id in reversed(path):
+        decision = Child(call_id, decision)
+    return decision
+
+
+def address(path: Sequence[str], call_id: str) -> str:
+    """A call's id as the top agent knows it.
+
+    >>> address(["outer"], "inner")
+    'outer/inner'
+    """
+    return "/".join((*path, call_id))

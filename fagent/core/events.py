@@ -3,8 +3,10 @@
 A stream always carries `Delta`. It carries the others only when its `include=` asks for them.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from fagent.core.values import Json
 
 
 @dataclass(frozen=True)
@@ -52,4 +54,7 @@ class ChildDelta:
 class PartialAnswer:
     """A typed answer as far as it has arrived. It has not been checked yet."""
 
-    value: Any
+    value: Json = field(metadata={"stored_as": "answer"})  # "value" marks a user's own decision
+
+
+Event: TypeAlias = Delta | ReasoningDelta | ArgumentsDelta | Progress | ChildDelta | PartialAnswer

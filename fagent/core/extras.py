@@ -8,7 +8,11 @@ from fagent.core.errors import MissingExtra
 
 @contextmanager
 def extra(name: str) -> Iterator[None]:
-    """Wrap the imports that the extra `name` provides."""
+    """Wrap the imports that the extra `name` provides, so that their error names it.
+
+    >>> with extra("local"):
+    ...     import json
+    """
     try:
         yield
     except ModuleNotFoundError as error:

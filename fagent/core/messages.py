@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from fagent.core.values import json_text, make, parse_json, plain, require_text
+from fagent.core.fields import Checked
+from fagent.core.values import json_text, make, parse_json, plain
 
 
 @dataclass(frozen=True, init=False)
@@ -51,7 +52,11 @@ class Call:
 
 
 def canonical(call: Call) -> Call:
-    """The call with no id and its keys sorted, so that calls which ask the same are equal."""
+    """The call with no id and its keys sorted, so that calls which ask the same are equal.
+
+    >>> canonical(Call("add", '{"b":2, "a":1}', id="c1"))
+    Call(name='add', arguments='{"a": 1, "b": 2}', id='')
+    """
     try:
         return Call(call.name, plain(call.args))
     except (ValueError, RecursionError):
@@ -59,18 +64,20 @@ def canonical(call: Call) -> Call:
 
 
 @dataclass(frozen=True)
-class Image:
-    """A picture: base64 `data` with its `media_type`, or a `url` for the provider to fetch."""
+class Image(Checked):
+    """A picture: base64 `data` with its `media_type`, or a `url` for the provider to fetch.
+
+    >>> Image.from_bytes(b"png", "image/png").as_url()
+    'data:image/png;base64,cG5n'
+    """
 
     data: str = field(default="", repr=False)
     media_type: str = ""
     url: str = ""
 
-    def __post_init__(self) -> None:
-        require_text("Image", "data (see Image.from_bytes)", self.data)
-
     @classmethod
     def from_bytes(cls, content: bytes, media_type: str) -> Self:
+        """An image from its bytes."""
         from base64 import b64encode
 
         return cls(b64encode(content).decode(), media_type)
@@ -79,15 +86,17 @@ class Image:
     def from_url(cls, url: str) -> Self:
         """An image from a web address or a base64 `data:` URL."""
         head, marker, data = url.partition(";base64,")
-        inline = marker and head.startswith("data:")
-        return cls(data, head.removeprefix("data:")) if inline else cls(url=url)
+        if marker and head.startswith("data:"):
+            return cls(data, head.removeprefix("data:"))
+        return cls(url=url)
 
     def as_url(self) -> str:
+        """The web address, or else a `data:` URL."""
         return self.url or f"data:{self.media_type};base64,{self.data}"
 
 
 @dataclass(frozen=True)
-class File:
+class File(Checked):
     """A document, such as a PDF: base64 `data`, or a `url` for the provider to fetch.
 
     >>> File.from_bytes(b"%PDF-1.7", "application/pdf", name="report.pdf")
@@ -98,9 +107,6 @@ class File:
     media_type: str = ""
     name: str = ""
     url: str = ""
-
-    def __post_init__(self) -> None:
-        require_text("File", "data (see File.from_bytes)", self.data)
 
     @classmethod
     def from_bytes(cls, content: bytes, media_type: str, name: str = "") -> Self:
@@ -121,7 +127,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class HostedCall:
+class HostedCall(Checked):
     """What a provider did with a tool of its own, such as a web search, while it replied."""
 
     name: str
@@ -131,7 +137,7 @@ class HostedCall:
 
 
 @dataclass(frozen=True)
-class Citation:
+class Citation(Checked):
     """A source for the part `text[start:end]` of a reply. `quote` is the source's own words."""
 
     url: str = ""
@@ -142,7 +148,7 @@ class Citation:
 
 
 @dataclass(frozen=True)
-class Opaque:
+class Opaque(Checked):
     """Reasoning and signatures, as JSON text that goes back only to the provider that made it."""
 
     provider: str
@@ -150,8 +156,12 @@ class Opaque:
 
 
 @dataclass(frozen=True, repr=False)
-class Message:
-    """One entry of the history. A `note` is a user message that fagent wrote, not a person."""
+class Message(Checked):
+    """One entry of the history.
+
+    A `note` is a user message that fagent wrote, not a person. A `steering` message is one that the
+    user added while the agent worked on a question.
+    """
 
     role: Literal["user", "assistant", "tool"]
     content: str = ""
@@ -163,13 +173,16 @@ class Message:
     opaque: Opaque | None = None
     note: bool = False
     files: tuple[File, ...] = ()
+    steering: bool = False
     # Its index in the state, so that a rewritten request can be stored as ranges with no search.
     at: int = field(default=-1, compare=False, repr=False, metadata={"stored": False})
 
     def __repr__(self) -> str:
-        shown = ("calls", "call_id", "error", "images", "files", "note")
-        extras = "".join(f", {name}={v!r}" for name in shown if (v := getattr(self, name)))
-        return f"Message({self.role!r}, {self.content!r}{extras})"
+        parts = [repr(self.role), repr(self.content)]
+        for name in ("calls", "call_id", "error", "images", "files", "note", "steering"):
+            if getattr(self, name):
+                parts.append(f"{name}={getattr(self, name)!r}")
+        return f"Message({', '.join(parts)})"
 
 
 @dataclass(frozen=True, init=False)
@@ -195,9 +208,11 @@ class ToolSpec:
         strict: bool = False,
         hosted: bool = False,
     ) -> None:
+        if not (isinstance(name, str) and isinstance(description, str)):
+            raise TypeError(f"The name and description of the tool {name!r} must be text.")
         text = parameters if isinstance(parameters, str) else json_text(parameters)
         self.__dict__.update(name=name, description=description, parameters=text)
-        self.__dict__.update(strict=strict, hosted=hosted)
+        self.__dict__.update(strict=bool(strict), hosted=bool(hosted))
 
     @property
     def schema(self) -> dict[str, Any]:
@@ -229,18 +244,22 @@ class Usage:
 
     @property
     def tokens(self) -> int:
+        """Input and output together."""
         return self.input + self.output
 
     @property
     def dollars(self) -> float | None:
+        """The cost in US dollars, or None if it is unknown."""
         return None if self.cost is None else self.cost / 1e9
 
     def __bool__(self) -> bool:
         return bool(self.input or self.output or self.cached or self.reasoning or self.cost)
 
     def __add__(self, other: "Usage") -> "Usage":
-        if not (self and other):
-            return other or self
+        if not other:
+            return self
+        if not self:
+            return other
         return make(
             Usage,
             input=self.input + other.input,

@@ -1,65 +1,73 @@
-"""How decisions change who speaks and which tools are on offer."""
+"""The transitions that change who speaks, and which tools are on offer."""
 
 from collections.abc import Iterator
 
+from fagent.core.calls import in_stages
 from fagent.core.decisions import Configure, Decision, Handoff, Listed, Offer
 from fagent.core.messages import ToolSpec
 from fagent.core.state import Setup, State
-from fagent.core.step import refuse
+from fagent.core.step import halted_if_out_of_steps, step, why_out_of_steps
+from fagent.core.transitions import refuse
 from fagent.core.values import evolve
 
 
-def configured(state: State, config: Configure) -> Setup:
-    """A teammate that has taken over goes on speaking, as it is now configured."""
-    setup: Setup = state["setup"]
-    handed = setup.speaker.name != setup.agent.name
-    teammates = (mate for mate in config.team if handed and mate.name == setup.speaker.name)
-    speaker = next(teammates, config)
-    setup = evolve(setup, agent=config, via=() if speaker is config else setup.via)
-    return _spoken_by(state, config, setup, speaker)
+@step.register
+def _configure(state: State, config: Configure) -> State:
+    if state.status == "halted" and state.reason == why_out_of_steps(state):
+        state = evolve(state, status="thinking", reason=None)  # the new limit may be higher
+
+    # A teammate that has taken over goes on speaking, as it is now configured.
+    setup = evolve(state.setup, agent=config, speaker=config, via=())
+    if state.setup.speaker.name != state.setup.agent.name:
+        for mate in config.team:
+            if mate.name == state.setup.speaker.name:
+                setup = evolve(setup, speaker=mate, via=state.setup.via)
+
+    sources = setup.speaker.sources
+    still_listed = tuple(listed for listed in setup.listed if listed.source in sources)
+    setup = evolve(setup, listed=still_listed, stale=sources)
+    return halted_if_out_of_steps(_with_setup(state, config, setup))
 
 
-def handed_off(state: State, handoff: Handoff) -> Setup:
-    setup: Setup = state["setup"]
-    team = {config.name: config for config in (setup.agent, *setup.agent.team)}
+@step.register
+def _handoff(state: State, handoff: Handoff) -> State:
+    first = state.setup.agent
+    team = {config.name: config for config in (first, *first.team)}
     if handoff.to not in team:
         refuse(state, handoff, f"the team is {sorted(team)}")
-    way = (setup.agent.name, *setup.via, handoff.to)
-    fresh = evolve(setup, shown=(), withheld=(), listed=(), via=way[1 : way.index(handoff.to) + 1])
-    return _spoken_by(state, handoff, fresh, team[handoff.to])
+    # A handoff back to an agent that is already on the way cuts the way short there.
+    way = (first.name, *state.setup.via, handoff.to)
+    via = way[1 : way.index(handoff.to) + 1]
+    speaker = team[handoff.to]
+    return _with_setup(state, handoff, Setup(first, speaker, stale=speaker.sources, via=via))
 
 
-def to_relist(setup: Setup) -> Setup:
-    return evolve(setup, stale=setup.speaker.sources) if setup.speaker.sources else setup
-
-
-def relisted(state: State, listed: Listed) -> Setup:
-    setup: Setup = state["setup"]
+@step.register
+def _listed(state: State, listed: Listed) -> State:
+    setup = state.setup
     sources = setup.speaker.sources
     if listed.source not in sources:
         refuse(state, listed, f"the sources of tools are {list(sources)}")
     setup = evolve(setup, stale=tuple(name for name in setup.stale if name != listed.source))
     if listed.tools is None:
-        return setup
-    lists = {known.source: known for known in (*setup.listed, listed)}
-    in_order = tuple(lists[name] for name in sources if name in lists)
-    return _with_tools(state, listed, evolve(setup, listed=in_order))
+        return evolve(state, setup=setup)
+    by_source = {known.source: known for known in (*setup.listed, listed)}
+    in_order = tuple(by_source[name] for name in sources if name in by_source)
+    return _with_setup(state, listed, evolve(setup, listed=in_order))
 
 
-def offered(state: State, offer: Offer) -> Setup:
-    setup: Setup = state["setup"]
-    known = {spec.name for spec in _all_tools(setup)}
-    if unknown := sorted({*offer.add, *offer.remove} - known):
-        refuse(state, offer, f"the agent has no tools named {unknown}")
-    shown = tuple(sorted({*setup.shown, *offer.add} - {*offer.remove}))
-    withheld = tuple(sorted({*setup.withheld} - {*offer.add} | {*offer.remove}))
-    return _with_tools(state, offer, evolve(setup, shown=shown, withheld=withheld))
-
-
-def _spoken_by(state: State, decision: Decision, setup: Setup, speaker: Configure) -> Setup:
-    listed = tuple(known for known in setup.listed if known.source in speaker.sources)
-    changed = evolve(setup, speaker=speaker, listed=listed, stale=speaker.sources)
-    return _with_tools(state, decision, changed)
+@step.register
+def _offer(state: State, offer: Offer) -> State:
+    setup = state.setup
+    added = set(offer.add)
+    removed = set(offer.remove)
+    unknown = (added | removed) - {spec.name for spec in _all_tools(setup)}
+    if unknown:
+        refuse(state, offer, f"the agent has no tools named {sorted(unknown)}")
+    shown = (set(setup.shown) | added) - removed
+    withheld = (set(setup.withheld) - added) | removed
+    setup = evolve(setup, shown=tuple(sorted(shown)), withheld=tuple(sorted(withheld)))
+    return _with_setup(state, offer, setup)
 
 
 def _all_tools(setup: Setup) -> Iterator[ToolSpec]:
@@ -68,10 +76,13 @@ def _all_tools(setup: Setup) -> Iterator[ToolSpec]:
         yield from listed.tools or ()
 
 
-def _with_tools(state: State, decision: Decision, setup: Setup) -> Setup:
+def _with_setup(state: State, decision: Decision, setup: Setup) -> State:
+    """The state with this setup, whose tools on offer are worked out afresh."""
     tools: dict[str, ToolSpec] = {}
     for spec in _all_tools(setup):
-        if tools.setdefault(spec.name, spec) is not spec:
+        if spec.name in tools:
             refuse(state, decision, f"two tools would be named {spec.name!r}; rename or prefix one")
-    hidden = {*setup.speaker.hidden} - {*setup.shown} | {*setup.withheld}
-    return evolve(setup, tools=tuple(spec for spec in tools.values() if spec.name not in hidden))
+        tools[spec.name] = spec
+    hidden = (set(setup.speaker.hidden) - set(setup.shown)) | set(setup.withheld)
+    setup = evolve(setup, tools=tuple(spec for spec in tools.values() if spec.name not in hidden))
+    return evolve(state, setup=setup, open_calls=in_stages(state.open_calls, setup))

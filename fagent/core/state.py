@@ -1,51 +1,82 @@
-"""The state: a persistent map, and the few values that live in it."""
+"""The state of a run, and the few values that live in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, count
-from operator import is_not
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, TypeAlias
-from zlib import crc32
+from typing import Any, Literal, NamedTuple, TypeAlias, overload
 
-from pyrsistent import PMap, PVector, pmap, pset
+from pyrsistent import PMap, PSet, PVector, pmap, pset
+from rpds import HashTrieMap, List
 
-# The C vector shows the garbage collector every item of every version, so keeping old states would
-# cost more and more. Versions of the Python one share their nodes in its eyes too.
-from pyrsistent._pvector import python_pvector
+from fagent.core.decisions import Configure, Decision, Doubt, Listed
+from fagent.core.freezing import EMPTY, freeze
+from fagent.core.history import as_history
+from fagent.core.messages import NO_USAGE, Call, Message, ToolSpec, Usage
+from fagent.core.small_map import SmallMap
+from fagent.core.text import clip
+from fagent.core.values import make, plain
+from fagent.lazy import view
 
-from fagent.core.decisions import Configure, Decision, Listed
-from fagent.core.messages import NO_USAGE, Call, Message, ToolSpec
-from fagent.core.values import evolve
-
-if TYPE_CHECKING:
-    State: TypeAlias = PMap[str, Any]
-else:
-    State = PMap  # so that isinstance takes it
 Status: TypeAlias = Literal["idle", "thinking", "acting", "waiting", "done", "halted"]
 RUNNING = ("thinking", "acting")  # the statuses that have effects
-Ids: TypeAlias = tuple[int, tuple[str, ...]]
 
-EMPTY: "PVector[Any]" = python_pvector()  # type: ignore[no-untyped-call]
+
+class Held(NamedTuple):
+    """A call that waits for a person. Inside a sub-agent its id is a path, `outer/inner`."""
+
+    call: Call
+    reason: str
+
+
+class Ran(NamedTuple):
+    """A call that ran, with the arguments that its tool got. In a sub-agent its id is a path."""
+
+    call: Call
+    failed: bool
 
 
 @dataclass(frozen=True)
 class OpenCall:
-    """A call of the latest reply, until every call of that reply has its result."""
+    """A call of the latest reply. It stays in the state until each of them has its result."""
 
     call: Call
-    result: Message | None = None
-    tool_decisions: tuple[Decision, ...] = field(default=(), metadata={"stored_as": "riders"})
-    held: str | None = None
-    interrupted: bool = False
-    approved: bool = False
-    edited: bool = False
-    child: "State | None" = None
     allowed: tuple[str, ...] | None = None  # the tools that a rule left in the request
+    stage: int = field(default=0, compare=False)  # the calls of one stage start together
+    child: "State | None" = None  # the state of the sub-agent that works on it
+
+    # Holds and verdicts
+    held: str | None = None  # the reason, while it waits for a person
+    hold_id: str = ""  # the id that the verdict must name
+    holds: int = 0  # how often it has been held
+    approvals: tuple[str, ...] = ()  # the reason of each hold that a person has approved
+    edited: bool = False  # a person changed its arguments
+
+    # Doubt
+    began: bool = False  # it has begun before, and no result came
+    doubt: Doubt | None = None  # its own, or that of the call which it retries
+    interrupted: bool = False  # it is held because of that doubt
+    key: str = field(default="", compare=False)  # the `context.key` of an earlier try
+
+    # The result
+    result: Message | None = None
+    tool_decisions: tuple[Decision, ...] = ()
+    after: tuple[str, ...] = ()  # the later calls whose results it saw
+    ran: tuple[Ran, ...] = ()  # itself, or its sub-agent's calls
 
     @property
     def runnable(self) -> bool:
-        blocked = self.child is not None and self.child["status"] == "waiting"
-        return self.result is None and self.held is None and not blocked
+        """Whether it has no result yet, and waits for no person."""
+        if self.result is not None or self.held is not None:
+            return False
+        return self.child is None or self.child.status != "waiting"
+
+
+@dataclass(frozen=True)
+class HeldEffect:
+    """An effect of the user's own that is in doubt, and waits for a person."""
+
+    hold_id: str
+    reason: str
+    doubt: Doubt
 
 
 @dataclass(frozen=True)
@@ -57,128 +88,198 @@ class Setup:
     tools: tuple[ToolSpec, ...] = ()  # on offer now
     listed: tuple[Listed, ...] = ()
     stale: tuple[str, ...] = ()  # sources to list before the next request
-    shown: tuple[str, ...] = ()
-    withheld: tuple[str, ...] = ()
-    via: tuple[str, ...] = ()  # the teammates that the turn has been handed to, the speaker last
+    shown: tuple[str, ...] = ()  # hidden tools that an `Offer` has added
+    withheld: tuple[str, ...] = ()  # tools that an `Offer` has removed
+    via: tuple[str, ...] = ()  # the teammates that have been handed to, the speaker last
+
+    def is_read_only(self, name: str) -> bool:
+        """Whether the tool of this name is marked as changing nothing in the world."""
+        if name in self.speaker.read_only:
+            return True
+        return any(name in listed.read_only for listed in self.listed)
 
 
-class Held(NamedTuple):
-    """A call that waits for a person. Inside a sub-agent its id is a path, `outer/inner`."""
+@dataclass(frozen=True, eq=False)
+class ViewOf:
+    """What a state that is only a view stands for: see `views.py`."""
 
-    call: Call
-    reason: str
-
-
-class Configured(Protocol):
-    @property
-    def config(self) -> Configure: ...
+    state: "State"
+    top: "State"  # the top agent's state, which holds the whole run
+    unseen: frozenset[str]  # the addresses of the calls that started together with the viewer
 
 
-_ID_BUCKETS = 128
-INITIAL: State = pmap(
-    {
-        "messages": EMPTY,
-        "status": "idle",
-        "answer": None,
-        "reason": None,  # why the run halted, or why its answer came early
-        "steps": 0,  # model calls since the question
-        "turn": 0,  # model replies in all
-        "reject_streak": (0, 0),  # the range of turns in the latest row of unusable replies
-        "usage": NO_USAGE,
-        "data": pmap(),
-        "question_index": 0,  # the index of the current question
-        "open_calls": (),  # a OpenCall for each call of the latest reply
-        "ids": (0, ("/",) * _ID_BUCKETS),  # the number of calls, and their ids: see below
-        "asked_keys": pset(),  # of the questions asked
-        "side_calls": (0, 0),  # model calls and tool calls made by sub-agents and summaries
-        "edits": pmap(),  # messages that rules last showed altered, by index
-        "unknown": None,  # the name of a stored decision that could not be applied
-        "setup": Setup(Configure(), Configure()),
-    },
-    pre_size=32,
+class State(SmallMap):
+    """The state of a run: a `PMap`, whose keys are typed and are attributes too.
+
+    >>> from fagent import Ask, start, step
+    >>> state = step(start(), Ask("2 + 2?"))
+    >>> state.status, state["messages"][0].content
+    ('thinking', '2 + 2?')
+    >>> state
+    <State thinking: 1 message, the last Message('user', '2 + 2?')>
+    """
+
+    # The documented keys
+    messages: "PVector[Message]"
+    status: Status
+    answer: str | None
+    reason: str | None  # why the run halted, or why its answer came early
+    steps: int  # model calls since the question
+    turn: int  # model replies in all
+    usage: Usage
+    data: "PMap[str, Any]"
+    setup: Setup
+
+    # fagent's own keys
+    question_index: int  # where the current question is in `messages`
+    asked_keys: "PSet[str]"  # the key of each question that had one
+    steering: tuple[str, ...]  # what the user has added, and the history cannot take yet
+    reject_streak: tuple[int, int]  # the range of turns in the latest row of unusable replies
+    edits: "PMap[int, Message]"  # the messages that rules last showed altered, by index
+    open_calls: tuple[OpenCall, ...]
+    call_positions: (
+        "HashTrieMap[str, int]"  # each id that has been used, and its place in its reply
+    )
+    closed_calls: "List[Ran]"  # what ran in earlier replies, the latest first
+    doubts: frozenset[Doubt]
+    held_effect: HeldEffect | None
+    effect_holds: int  # how many effects have been held
+    side_model_calls: int  # made by sub-agents and for summaries
+    side_tool_calls: int  # made by sub-agents
+    thinking_children: int  # sub-agents, at any depth, whose model has yet to reply
+    unknown: str | None  # the name of a stored decision that could not be applied
+    view_of: ViewOf | None
+
+    @overload  # type: ignore[override]
+    def __getitem__(self, key: Literal["messages"]) -> "PVector[Message]": ...
+    @overload
+    def __getitem__(self, key: Literal["status"]) -> Status: ...
+    @overload
+    def __getitem__(self, key: Literal["answer", "reason"]) -> str | None: ...
+    @overload
+    def __getitem__(self, key: Literal["steps", "turn"]) -> int: ...
+    @overload
+    def __getitem__(self, key: Literal["usage"]) -> Usage: ...
+    @overload
+    def __getitem__(self, key: Literal["data"]) -> "PMap[str, Any]": ...
+    @overload
+    def __getitem__(self, key: Literal["setup"]) -> Setup: ...
+    def __getitem__(self, key: str) -> Any:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return super().__getitem__(key)
+
+    def __repr__(self) -> str:
+        return f"<State {self.status}: {', '.join(_summary(self))}>"
+
+    def _repr_html_(self) -> str:
+        return str(view("state_html", self))
+
+
+def _summary(state: State) -> Iterator[str]:
+    count = len(state.messages)
+    yield "1 message" if count == 1 else f"{count:,} messages"
+    if state.answer is not None:
+        yield f"answer {clip(state.answer, 60)!r}"
+    elif count:
+        yield f"the last {clip(repr(state.messages[-1]), 100)}"
+    if state.reason:
+        yield f"reason {clip(state.reason, 80)!r}"
+    if state.usage:
+        yield f"{state.usage.tokens:,} tokens"
+    if state.data:
+        yield f"data {clip(repr(plain(state.data)), 80)}"
+
+
+INITIAL = make(
+    State,
+    messages=EMPTY,
+    status="idle",
+    answer=None,
+    reason=None,
+    steps=0,
+    turn=0,
+    usage=NO_USAGE,
+    data=freeze({}),
+    setup=Setup(Configure(), Configure()),
+    question_index=0,
+    asked_keys=pset(),
+    steering=(),
+    reject_streak=(0, 0),
+    edits=pmap(),
+    open_calls=(),
+    call_positions=HashTrieMap(),
+    closed_calls=List(),
+    doubts=frozenset(),
+    held_effect=None,
+    effect_holds=0,
+    side_model_calls=0,
+    side_tool_calls=0,
+    thinking_children=0,
+    unknown=None,
+    view_of=None,
 )
 
 
-def update(state: State, **changes: Any) -> State:
-    evolver = state.evolver()
-    for key, value in changes.items():
-        evolver.set(key, value)
-    return evolver.persistent()
+def as_state(mapping: Mapping[str, Any], before: State = INITIAL) -> State:
+    """A map that a user's code made from the state `before`, as a state that nobody can change.
+
+    >>> as_state({**INITIAL, "data": {"cart": ["tea"]}}).data
+    pmap({'cart': pvector(['tea'])})
+    """
+    items = dict(mapping.items())
+    for key, value in items.items():
+        if value is before.get(key):
+            continue
+        if key == "messages":
+            items[key] = as_history(value)
+        elif key == "data" or key not in INITIAL:
+            items[key] = freeze(value)
+    return State.of(items)
 
 
-def held(state: State) -> tuple[Held, ...]:
-    """The calls that wait for a person, each with its reason."""
-    return () if state["status"] == "halted" else tuple(_held(state, ""))
+def position_of(state: State, call_id: str) -> int | None:
+    """Where a call is in `state.open_calls`, or None if the latest reply has no such call.
 
-
-def _held(state: State, prefix: str) -> Iterator[Held]:
-    for slot in state["open_calls"]:
-        if slot.held is not None:
-            yield Held(evolve(slot.call, id=prefix + slot.call.id), slot.held)
-        elif slot.child is not None and slot.child["status"] != "halted":
-            yield from _held(slot.child, f"{prefix}{slot.call.id}/")
-
-
-def open_call(state: State, call_id: str) -> OpenCall | None:
-    for slot in state["open_calls"]:
-        if slot.call.id == call_id:
-            return slot  # type: ignore[no-any-return]
+    >>> print(position_of(INITIAL, "c1"))
+    None
+    """
+    position = state.call_positions.get(call_id)
+    calls = state.open_calls
+    if position is not None and position < len(calls) and calls[position].call.id == call_id:
+        return position
     return None
 
 
+def open_call(state: State, call_id: str) -> OpenCall | None:
+    """The call of the latest reply that has this id, or whose hold has it.
+
+    >>> from fagent import Act, Ask, fold
+    >>> open_call(fold(INITIAL, [Ask("Rain?"), Act([Call("weather", id="c1")])]), "c1").call.name
+    'weather'
+    """
+    position = position_of(state, call_id)
+    if position is not None:
+        return state.open_calls[position]
+    position = position_of(state, call_id.rpartition("~")[0])
+    return None if position is None else state.open_calls[position]
+
+
 def within(state: State, path: Sequence[str]) -> State:
-    """The state of the sub-agent that a path of call ids leads to."""
+    """The state of the sub-agent that a path of call ids leads to. It is empty before it begins.
+
+    >>> within(INITIAL, ["c1"]).status
+    'idle'
+    """
     for call_id in path:
-        slot = open_call(state, call_id)
-        state = INITIAL if slot is None or slot.child is None else slot.child
+        found = open_call(state, call_id)
+        state = INITIAL if found is None or found.child is None else found.child
     return state
 
 
 def spent(state: State) -> tuple[int, int]:
-    """How many model calls and tool calls the run has made, those of its sub-agents included."""
-    model_calls, tool_calls = state["side_calls"]
-    return state["turn"] + model_calls, state["ids"][0] + tool_calls
+    """How many model calls and tool calls the run has made, those of its sub-agents included.
 
-
-def with_unique_ids(calls: Sequence[Call], ids: Ids, turn: int) -> tuple[tuple[Call, ...], Ids]:
-    """The calls, with empty and used ids replaced by their position, and the ids now used.
-
-    The set of ids is a few strings like "/a/b/", which a `PSet` would make four times dearer.
+    >>> from fagent import Act, Ask, fold
+    >>> spent(fold(INITIAL, [Ask("Rain?"), Act([Call("weather"), Call("clock")])]))
+    (1, 2)
     """
-    buckets, repaired = list(ids[1]), []
-    for position, call in enumerate(calls):
-        id, attempt = call.id, 0
-        while True:
-            bucket = crc32(id.encode("utf-8", "surrogatepass")) % _ID_BUCKETS
-            if id and "/" not in id and f"/{id}/" not in buckets[bucket]:
-                break
-            id, attempt = f"call_{turn}_{position}" + "_" * attempt, attempt + 1
-        buckets[bucket] += f"{id}/"
-        repaired.append(evolve(call, id=id) if attempt else call)
-    return tuple(repaired), (ids[0] + len(calls), tuple(buckets))
-
-
-def in_common(a: Any, b: Any) -> int:
-    """How many of the very same messages two histories begin with."""
-    if getattr(a, "_root", 0) is getattr(b, "_root", 1):  # only their tails can differ
-        return len(a) - len(a._tail) + _alike(a._tail, b._tail)
-    if getattr(a, "_shift", 0) != getattr(b, "_shift", 1):
-        return _alike(a, b)
-    skipped, x, y = 0, a._root, b._root
-    for shift in range(a._shift, 0, -5):  # pass over the nodes that the two vectors share
-        skipped += (same := _alike(x, y)) << shift
-        if same == min(len(x), len(y)):
-            break
-        x, y = x[same], y[same]
-    most = min(len(a), len(b))
-    return next((at for at in range(skipped, most) if a[at] is not b[at]), most)
-
-
-def _alike(a: Any, b: Any) -> int:
-    return next(compress(count(), map(is_not, a, b)), min(len(a), len(b)))
-
-
-def indexed(messages: Any) -> "PVector[Message]":
-    """The messages as a history, each knowing its index."""
-    numbered = (m if m.at == at else evolve(m, at=at) for at, m in enumerate(messages))
-    return EMPTY.extend(numbered)
+    return state.turn + state.side_model_calls, len(state.call_positions) + state.side_tool_calls

@@ -1,75 +1,108 @@
-"""Frozen values: making them cheaply, and freezing JSON at the door."""
+"""Frozen values: making them cheaply, and converting between them and JSON."""
 
 import json
 import math
 from collections.abc import Mapping
 from typing import Annotated, Any, NoReturn, TypeAlias, TypeVar
 
-from pyrsistent import PVector, pmap, pvector
+from pyrsistent import PVector
 
 from fagent.core.errors import UsageError
+from fagent.core.freezing import freeze
 
 T = TypeVar("T")
-Json: TypeAlias = Annotated[Any, "json"]
+Json: TypeAlias = Annotated[Any, "json"]  # the mark tells the codec how to store such a field
 MAX_NESTING = 100
-_new, _set = object.__new__, object.__setattr__
+
+_new_object = object.__new__
+_set_attribute = object.__setattr__
 
 
 def make(cls: type[T], /, **fields: Any) -> T:
-    """A frozen dataclass from trusted fields, at a third of the cost of its constructor."""
-    _set(value := _new(cls), "__dict__", fields)
+    """A frozen dataclass from fields that need no checking, at a third of its constructor's cost.
+
+    >>> from fagent import Finish
+    >>> make(Finish, text="Hello.")
+    Finish(text='Hello.')
+    """
+    value = _new_object(cls)
+    _set_attribute(value, "__dict__", fields)
     return value
 
 
 def evolve(value: T, /, **changes: Any) -> T:
-    """`dataclasses.replace` for trusted changes."""
-    _set(copy := _new(type(value)), "__dict__", value.__dict__ | changes)
+    """A changed copy, like `dataclasses.replace`, for changes that need no checking.
+
+    >>> from fagent import Finish
+    >>> evolve(Finish("Hello."), text="Bye.")
+    Finish(text='Bye.')
+    """
+    copy = _new_object(type(value))
+    _set_attribute(copy, "__dict__", value.__dict__ | changes)
     return copy
 
 
 def is_built_in(kind: type) -> bool:
-    """Whether a type is fagent's own, and not a user's."""
+    """Whether a type is fagent's own, and not a user's.
+
+    >>> is_built_in(UsageError), is_built_in(dict)
+    (True, False)
+    """
     return kind.__module__.startswith("fagent.")
 
 
 def require_text(owner: str, name: str, value: object) -> None:
+    """Raise `TypeError`, naming the field, unless the value is text.
+
+    >>> require_text("Ask", "content", 7)
+    Traceback (most recent call last):
+    TypeError: Ask's content must be text, not int.
+    """
     if not isinstance(value, str):
         raise TypeError(f"{owner}'s {name} must be text, not {type(value).__name__}.")
 
 
-def frozen(value: Any, name: str, depth: int = 0) -> Json:
-    """A persistent copy of JSON data. Anything else is refused, by `name` and path.
+def frozen(value: Any, name: str) -> Json:
+    """A frozen copy of JSON data. Anything else is refused, and the error calls it `name`.
 
     >>> frozen({"a": [1]}, "data")
     pmap({'a': pvector([1])})
     """
+    _require_json(value, name, depth=0)
+    return freeze(value)
+
+
+def _require_json(value: Any, name: str, depth: int) -> None:
     if value is None or type(value) in (str, int, bool):
-        return value
+        return
     if type(value) is float and math.isfinite(value):
-        return value
+        return
     if depth > MAX_NESTING:
         raise UsageError(f"{name[:60]}… is nested more than {MAX_NESTING} deep. Flatten it.")
     if isinstance(value, Mapping) and all(type(key) is str for key in value):
-        return pmap({k: frozen(v, f"{name}[{k!r}]", depth + 1) for k, v in value.items()})
-    if isinstance(value, list | tuple | PVector):
-        return pvector(frozen(v, f"{name}[{i}]", depth + 1) for i, v in enumerate(value))
-    raise UsageError(
-        f"{name} is not JSON: it is the {type(value).__name__} {repr(value)[:60]}. Use text, "
-        "finite numbers, booleans, None, lists, and dicts with text keys."
-    )
+        for key, item in value.items():
+            _require_json(item, f"{name}[{key!r}]", depth + 1)
+    elif isinstance(value, list | tuple | PVector):
+        for index, item in enumerate(value):
+            _require_json(item, f"{name}[{index}]", depth + 1)
+    else:
+        raise UsageError(
+            f"{name} is not JSON: it is the {type(value).__name__} {repr(value)[:60]}. Use text, "
+            "finite numbers, booleans, None, lists, and dicts with text keys."
+        )
 
 
 def plain(value: Json) -> Any:
-    """Frozen JSON as dicts and lists, with keys sorted so that no hash seed shows."""
+    """Frozen JSON as dicts and lists. Keys are sorted, so that the hash seed never shows.
+
+    >>> plain(frozen({"b": [1], "a": None}, "data"))
+    {'a': None, 'b': [1]}
+    """
     if isinstance(value, Mapping):
         return {key: plain(value[key]) for key in sorted(value)}
     if isinstance(value, list | tuple | PVector):
         return [plain(item) for item in value]
     return value
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not a JSON value")
 
 
 def _as_builtin(value: Any) -> Any:
@@ -78,12 +111,21 @@ def _as_builtin(value: Any) -> Any:
     raise TypeError(f"A {type(value).__name__} is not JSON. Give text, numbers, lists or dicts.")
 
 
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
 json_text = json.JSONEncoder(ensure_ascii=False, default=_as_builtin).encode
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
 
 def parse_json(text: str) -> Any:
-    """Strict JSON. Every failure is a `ValueError`."""
+    """Strict JSON. Every failure is a `ValueError`.
+
+    >>> parse_json('{"a": NaN}')
+    Traceback (most recent call last):
+    ValueError: NaN is not a JSON value
+    """
     try:
         return _decode(text)
     except RecursionError:

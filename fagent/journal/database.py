@@ -63,8 +63,10 @@ class Database(ABC):
 
     def _check_version(self, connection: Any) -> None:
         (version,) = connection.execute("SELECT version FROM fagent_format").fetchone()
-        if version != VERSION:
-            raise JournalError(f"{self.name} has format {version}, not {VERSION}. Upgrade fagent.")
+        if version > VERSION:
+            raise JournalError(
+                f"{self.name} has format {version}, newer than {VERSION}. Upgrade fagent."
+            )
 
     @contextmanager
     def _using(self) -> Iterator[Any]:

@@ -39,7 +39,8 @@ class Journal:
     def load(self, id: str, output: type[T], *, strict: bool = True) -> Trace[T]: ...
     def load(self, id: str, output: Any = None, *, strict: bool = True) -> Trace[Any]:
         """The run as stored so far. It takes no claim, so it works beside a live writer."""
-        return self._read(id, strict).trace.typed(output)
+        stored = self._read(id, strict)
+        return ledger.with_doubts(stored.trace, stored.intents).typed(output)
 
     def __contains__(self, id: str) -> bool:
         return bool(
@@ -85,8 +86,10 @@ class Journal:
         if new_id in self or (at is not None and not (at and -size < at <= size)):
             raise UsageError(f"A fork needs an id that is not in use, and 0 < at <= {size}.")
         trace = stored.trace[:at]
+        if len(trace) == size:
+            trace = ledger.with_doubts(trace, stored.intents)
         with self.unclaimed(new_id) as log:
-            log.claim(trace, stored.began if len(trace) == size else ())
+            log.claim(trace)
             log.flush()
         return trace
 
@@ -106,12 +109,6 @@ class Journal:
     def unclaimed(self, id: Any) -> Log:
         """A `Log` that has done no I/O yet."""
         return Log(self.database, id, self._folded.get(id), partial(self._keep, id))
-
-    def doubts(self, trace: Trace[Any]) -> frozenset[str]:
-        """For a trace that came from this journal, the calls that began and have no result."""
-        with self._mutex:
-            same = (s.began for s in self._folded.values() if s.trace.state is trace.state)
-            return next(same, frozenset())
 
     def _read(self, id: str, strict: bool = True) -> Stored:
         stored = ledger.read(self.database, id, self._folded.get(id), strict)

@@ -3,18 +3,20 @@
 import json
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, get_args
 
-from fagent.core.decisions import Decision, Deny, Hold, Observe, innermost
-from fagent.core.errors import FormatError, JournalError, UsageError
+from fagent.core.decisions import Decision, Deny, Hold, Interrupt, Observe, address, innermost
+from fagent.core.errors import FormatError, InvalidDecision, JournalError, UsageError
 from fagent.core.state import Status
 from fagent.core.text import clip
+from fagent.core.values import evolve, make
 from fagent.journal.database import Database, Statement
 from fagent.store import lines
-from fagent.store.codec import to_json
+from fagent.store.codec import from_json, to_json
 from fagent.store.files import extended, first_of, origin_of
 from fagent.trace import Trace
 
@@ -36,26 +38,72 @@ class Stored:
 
     run: int = field(default_factory=lambda: secrets.randbits(62))  # never reused, as an id may be
     trace: Trace[Any] = field(default_factory=Trace)
-    entries: int = 0
-    began: frozenset[str] = frozenset()  # calls that started, and have no result
+    rows: int = 0
+    intents: frozenset[Interrupt] = frozenset()  # of the jobs that began, and have not ended
+
+    @property
+    def run_key(self) -> str:
+        """The first part of each `context.key` in this run."""
+        return f"{self.run:016x}"
 
 
 @dataclass
-class Entry:
+class Row:
+    """A row that is yet to be stored: a decision, and the intents that begin or end with it."""
+
     position: int
     status: str
     decision: str | None = None
-    began: list[str] = field(default_factory=list)
+    began: list[Interrupt] = field(default_factory=list)
+    ended: list[Interrupt] = field(default_factory=list)
+
+    def end(self, intent: Interrupt) -> None:
+        """End an intent. One that has not been stored yet need never be."""
+        if intent in self.began:
+            self.began.remove(intent)
+        else:
+            self.ended.append(intent)
 
 
-def entry(decision: Decision, position: int, status: str) -> Entry:
-    return Entry(position, status, lines.as_line(to_json(decision), spaced=False).decode())
+def row(decision: Decision, position: int, status: str) -> Row:
+    """The row for a decision, given the length and the status of the trace that ends with it."""
+    return Row(position, status, lines.as_line(to_json(decision), spaced=False).decode())
 
 
-def settles(decision: Decision) -> str | None:
-    """The address of the call whose outcome a decision records, or hands to a person."""
+def intent_ended_by(decision: Decision) -> Interrupt | None:
+    """The intent whose outcome a decision records, or puts in doubt. Such an end takes no mark."""
     path, inner = innermost(decision)
-    return "/".join((*path, inner.call_id)) if isinstance(inner, Observe | Hold | Deny) else None
+    if isinstance(inner, Interrupt):
+        return evolve(inner, call_id=address(path, inner.call_id))
+    if isinstance(inner, Observe | Hold | Deny):
+        return make(Interrupt, call_id=address(path, inner.call_id))
+    return None
+
+
+def with_doubts(trace: Trace[Any], intents: Iterable[Interrupt]) -> Trace[Any]:
+    """The trace, with each job that began and has not ended put in doubt (law 12)."""
+    for intent in sorted(intents, key=repr):
+        with suppress(InvalidDecision):  # a new question has closed its call
+            trace = trace.then(intent)
+    return trace
+
+
+def _marks(row: Row) -> str | None:
+    """The `began` column. A call's intent is just its address, as its key follows from that."""
+    marks: list[object] = [{"ended": to_json(intent)} for intent in row.ended]
+    for intent in row.began:
+        marks.append(intent.call_id if intent.effect is None else {"began": to_json(intent)})
+    return json.dumps(marks) if marks else None
+
+
+def _apply_marks(intents: set[Any], marks: str, run_key: str) -> None:
+    for mark in json.loads(marks):
+        if isinstance(mark, str):
+            intents.add(Interrupt(mark, key=f"{run_key}:{mark}"))
+        elif "began" in mark:
+            intents.add(from_json(mark["began"]))
+        else:
+            intents.discard(from_json(mark["ended"]))
 
 
 def check_id(id: object) -> str:
@@ -73,10 +121,10 @@ def read(database: Database, id: str, known: Stored | None, strict: bool = True)
     if known is None or known.run != run:
         known = Stored(run, first_of(place, 0, lines.parse(origin)))
     sql = "SELECT seq, decision, began FROM fagent_entries WHERE run = ? AND seq >= ? ORDER BY seq"
-    rows = database.query(sql, run, known.entries)
+    rows = database.query(sql, run, known.rows)
 
     def records() -> Iterator[tuple[int, Any]]:
-        for expected, (seq, decision, _) in enumerate(rows, known.entries):
+        for expected, (seq, decision, _) in enumerate(rows, known.rows):
             try:
                 if seq != expected:
                     raise FormatError("the entry before it is missing")
@@ -86,33 +134,36 @@ def read(database: Database, id: str, known: Stored | None, strict: bool = True)
                 raise lines.damaged(place, seq, error) from None
 
     trace = extended(known.trace, place, records(), strict)
-    began, fresh = set(known.began), iter(trace[len(known.trace) :])
-    for _, decision, started in rows:
+    intents = set(known.intents)
+    fresh = iter(trace[len(known.trace) :])
+    for _, decision, marks in rows:
         if decision is not None:
-            began.discard(settles(next(fresh)))
-        if started is not None:
-            began.update(json.loads(started))
-    return Stored(run, trace, known.entries + len(rows), frozenset(began))
+            stepped = next(fresh)
+            if intents:
+                intents.discard(intent_ended_by(stepped))
+        if marks is not None:
+            _apply_marks(intents, marks, known.run_key)
+    trace = trace.with_meta(**lines.parse(origin).get("meta", {}))
+    return Stored(run, trace, known.rows + len(rows), frozenset(intents))
 
 
-def append(database: Database, id: str, stored: Stored, entries: Sequence[Entry]) -> None:
+def append(
+    database: Database, id: str, stored: Stored, rows: Sequence[Row], meta: Mapping[str, Any]
+) -> None:
+    """Store rows after those in `stored`, and the run's `meta` if it has changed."""
     now = time.time_ns() // 1000
-    rows = [
-        (
-            stored.run,
-            seq,
-            e.position,
-            now,
-            e.status,
-            e.decision,
-            json.dumps(e.began) if e.began else None,
-        )
-        for seq, e in enumerate(entries, stored.entries)
+    values = [
+        (stored.run, seq, row.position, now, row.status, row.decision, _marks(row))
+        for seq, row in enumerate(rows, stored.rows)
     ]
-    statements: list[Statement] = [(_APPEND, rows)]
-    if not stored.entries:
-        run = id, stored.run, now, json.dumps(origin_of(stored.trace))
-        statements.append(("INSERT INTO fagent_runs VALUES (?, ?, ?, ?)", [run]))
+    statements: list[Statement] = [(_APPEND, values)]
+    if not stored.rows or meta != stored.trace.meta:
+        origin = json.dumps(origin_of(stored.trace.with_meta(**meta)))
+        if stored.rows:
+            statements.append(("UPDATE fagent_runs SET origin = ? WHERE id = ?", [(origin, id)]))
+        else:
+            run = id, stored.run, now, origin
+            statements.append(("INSERT INTO fagent_runs VALUES (?, ?, ?, ?)", [run]))
     database.write(*statements, claim=id)
 
 

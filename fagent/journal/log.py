@@ -1,59 +1,65 @@
 """`Log`: the one writer of a stored run."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
-from fagent.core.decisions import Decision
+from fagent.core.decisions import Decision, Interrupt
 from fagent.core.effects import Effect
 from fagent.core.errors import JournalError, UsageError
 from fagent.core.state import State
-from fagent.core.values import evolve
 from fagent.journal import ledger
 from fagent.journal.database import Database
-from fagent.journal.ledger import Entry, Stored
+from fagent.journal.ledger import Row, Stored
 from fagent.loop.agent import Agent
-from fagent.loop.opening import as_decision, opening
-from fagent.loop.plan import Job, Scope, conclude, plan
+from fagent.loop.jobs import Job, Scope
+from fagent.loop.opening import Opening, as_decision
+from fagent.loop.perform import carry_out
+from fagent.loop.plan import plan
 from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block
-from fagent.loop.world import execute
 from fagent.trace import Trace
 
 
 class Log:
     """A run's claim and its state. It makes a hand-written loop durable:
 
-    with journal.open("ticket-7") as log:
-        log.begin(agent, "Refund order 7.")
-        while todo := effects(log.state):
-            log.step(log.perform(todo[0], agent))
+    >>> from fagent import Finish, Journal, effects
+    >>> agent = Agent(lambda think: Finish("Refunded."))
+    >>> with Journal(":memory:") as journal, journal.open("ticket-7") as log:
+    ...     state = log.begin(agent, "Refund order 7.")
+    ...     while todo := effects(state):
+    ...         state = log.step(log.perform(todo[0], agent))
+    >>> state.answer
+    'Refunded.'
     """
-
-    trace: Trace[Any]
-    scope: Scope
 
     def __init__(
         self, database: Database, id: str, known: Stored | None, keep: Callable[[Stored], None]
     ) -> None:
-        self.id, self._database, self._known, self._keep = (
-            ledger.check_id(id),
-            database,
-            known,
-            keep,
-        )
-        self.pending: list[Entry] = []  # stored together, before anything depends on them
-        self._began: set[str] = set()
-        self._claimed = self._closed = False
-        # A cancelled task leaves its thread running, so that `close` may meet `claim` or `flush`.
+        self.id = ledger.check_id(id)
+        self.trace: Trace[Any] = Trace()
+        self._database = database
+        self._known = known  # the run as it was last read, so that only the rest need be
+        self._keep = keep
+        self._stored = Stored()
+        self._pending: list[Row] = []  # stored together, before anything depends on them
+        self._intents: set[Interrupt] = set()
+        self._ending: list[tuple[Interrupt, Decision]] = []  # intents, and what will end each
+        self._claimed = False
+        self._closed = False
+        # A cancelled task leaves its thread running, so `close` may meet `claim` or `flush`.
         self._mutex = threading.Lock()
 
     @property
     def state(self) -> State:
+        """The state after the last decision."""
         return self.trace.state
 
     def begin(self, agent: Agent[Any], prompt: str | Decision | None = None) -> State:
         """Configure the run and ask its question, or resume it, exactly as `run` would."""
-        return self._step(*opening(self.state, agent, as_decision(prompt), resumes=True))
+        opening = Opening(as_decision(prompt), self.trace, "script")
+        return self._step(*opening.decisions(self.trace, agent))
 
     def step(self, decision: Decision) -> State:
         """Step a decision and store it."""
@@ -64,24 +70,27 @@ class Log:
         return block(self._perform(effect, agent, BLOCKING))
 
     async def abegin(self, agent: Agent[Any], prompt: str | Decision | None = None) -> State:
-        return await ASYNC.call(lambda: self.begin(agent, prompt))  # type: ignore[no-any-return]
+        """As `begin`, without blocking the event loop."""
+        state: State = await ASYNC.call(partial(self.begin, agent, prompt))
+        return state
 
     async def astep(self, decision: Decision) -> State:
-        return await ASYNC.call(lambda: self.step(decision))  # type: ignore[no-any-return]
+        """As `step`, without blocking the event loop."""
+        state: State = await ASYNC.call(partial(self.step, decision))
+        return state
 
     async def aperform(self, effect: Effect, agent: Agent[Any]) -> Decision:
+        """As `perform`, without blocking the event loop."""
         return await self._perform(effect, agent, ASYNC)
 
     def close(self) -> None:
         """Store what is left, and give up the claim."""
         with self._mutex:
-            claimed, self._claimed, self._closed = self._claimed, False, True
-            if not claimed:
+            self._closed = True
+            if not self._claimed:
                 return
+            self._claimed = False
             try:
-                # Intents that are still here belong to calls that never started.
-                self._began -= {address for entry in self.pending for address in entry.began}
-                self.pending = [evolve(e, began=[]) for e in self.pending if e.decision]
                 self._write()
                 self._keep(self._stored)
             finally:
@@ -95,72 +104,120 @@ class Log:
 
     def _step(self, *decisions: Decision) -> State:
         for decision in decisions:
-            self.note(decision, self.trace.then(decision))
+            self.add(self.trace.then(decision))
         self.flush()
         return self.state
 
     async def _perform(self, effect: Effect, agent: Agent[Any], waiter: Waiter) -> Decision:
-        job = plan(effect, self.state, agent, self.scope)
-        if type(job) is not Job:
+        job = plan(effect, self.state, agent, Scope(self.run_key))
+        if not isinstance(job, Job):
             return job
-        self.intend(job)
-        await waiter.call(self.flush)
-        return conclude(job, await execute(job, waiter))
+        if job.idempotent:
+            return await carry_out(job, waiter)
+        intent = job.interrupt()
+        if intent in self._intents:  # it was performed before, and its decision was never stepped
+            self.add(self.trace.then(intent))
+            return await self._perform(effect, agent, waiter)
+        self.add_intent(intent)
+        try:
+            await self.commit(waiter)
+            decision = await carry_out(job, waiter)
+        except BaseException:
+            if not job.began:
+                self.end_intent(intent)
+            raise
+        self.end_intent(intent, by=decision)
+        return decision
 
-    # What the loop uses. It gathers entries, and flushes them before it acts.
+    # What the loop uses: `loop/runlog.py` says what each of these does.
 
-    def claim(self, seed: Trace[Any] | None = None, began: Iterable[str] = ()) -> None:
+    @property
+    def run_key(self) -> str:
+        return self._stored.run_key
+
+    async def acquire(self, seed: Trace[Any] | None, waiter: Waiter) -> Trace[Any]:
+        await waiter.call(partial(self.claim, seed))
+        return self.trace
+
+    def add(self, trace: Trace[Any]) -> None:
+        whole = trace.whole
+        for position in range(len(self.trace), len(whole)):
+            decision = whole[position]
+            status = whole.states[position + 1].status
+            self._pending.append(ledger.row(decision, position + 1, status))
+            if self._intents:
+                self._intents.discard(ledger.intent_ended_by(decision))
+                for intent, ender in self._ending:
+                    if ender is decision:
+                        self.end_intent(intent)
+                self._ending = [pair for pair in self._ending if pair[0] in self._intents]
+        self.trace = whole
+
+    def add_intent(self, intent: Interrupt) -> None:
+        self._intents.add(intent)
+        self._last_row().began.append(intent)
+
+    def end_intent(self, intent: Interrupt, by: Decision | None = None) -> None:
+        if by is not None:
+            self._ending.append((intent, by))
+        elif intent in self._intents:
+            self._intents.remove(intent)
+            self._last_row().end(intent)
+
+    async def commit(self, waiter: Waiter) -> None:
+        if self._pending or not self._claimed:
+            await waiter.call(self.flush)
+
+    async def release(self, waiter: Waiter) -> None:
+        await waiter.call(self.close)
+
+    def _last_row(self) -> Row:
+        if not self._pending:
+            self._pending.append(Row(len(self.trace), self.trace.status))
+        return self._pending[-1]
+
+    # The database
+
+    def claim(self, seed: Trace[Any] | None = None) -> None:
         """Take the claim and read the run. A `seed` starts it, or is what it failed to store."""
         with self._mutex:
             if self._closed:
                 return
             self._database.claim(self.id)
             self._claimed = True
-            self._stored = Stored() if seed is None else Stored(trace=seed.whole[:0])
-            self._stored = ledger.read(self._database, self.id, self._known) or self._stored
-            self.trace, self._began = self._stored.trace, set(self._stored.began)
-            self.scope = Scope(f"{self._stored.run:016x}", self._began)
+            stored = ledger.read(self._database, self.id, self._known)
+            if stored is None:
+                stored = Stored() if seed is None else Stored(trace=seed.whole[:0])
+            self._stored = stored
+            self.trace = stored.trace
+            self._intents = set(stored.intents)
         if seed is not None:
             if seed.whole[: len(self.trace)] != self.trace:
                 raise UsageError(
                     f"The stored run {self.id!r} is not the beginning of the trace given. "
                     "Leave out after= to go on with it, or use a new id to fork."
                 )
-            for decision in seed.whole[len(self.trace) :]:
-                self.note(decision, self.trace.then(decision))
-            if began and not self._stored.entries:  # a fork inherits the doubt
-                self._mark(*sorted(began))
-                self.flush()
-
-    def note(self, decision: Decision, trace: Trace[Any]) -> None:
-        self.pending.append(ledger.entry(decision, len(trace), trace.status))
-        self.trace = trace
-        if self._began:
-            self._began.discard(ledger.settles(decision))
-
-    def intend(self, job: Job) -> None:
-        """Note that a call is about to begin."""
-        if address := job.unrepeatable:
-            self._mark(address)
-
-    def _mark(self, *addresses: str) -> None:
-        if not self.pending:
-            self.pending.append(Entry(len(self.trace), self.trace.status))
-        self.pending[-1].began += addresses
-        self._began.update(addresses)
+            self.add(seed.with_meta(**{**self.trace.meta, **seed.meta}))
+        # Whoever began these has lost the claim, so their outcomes will never be known.
+        self.add(ledger.with_doubts(self.trace, self._intents))
 
     def flush(self) -> None:
+        """Store what has been noted."""
         with self._mutex:
             if not self._claimed:
                 raise JournalError(f"The log of {self.id!r} is closed. Open the run again.")
             self._write()
 
     def _write(self) -> None:
-        if batch := self.pending[:]:
-            stored = self._stored
-            ledger.append(self._database, self.id, stored, batch)
-            del self.pending[: len(batch)]
-            trace = self.trace[: batch[-1].position] if self.pending else self.trace
-            self._stored = Stored(
-                stored.run, trace, stored.entries + len(batch), frozenset(self._began)
-            )
+        rows = self._pending
+        trace = self.trace
+        if not rows and trace.meta == self._stored.trace.meta:
+            return
+        intents = frozenset(self._intents)
+        self._pending = []
+        try:
+            ledger.append(self._database, self.id, self._stored, rows, trace.meta)
+        except BaseException:
+            self._pending = rows + self._pending
+            raise
+        self._stored = Stored(self._stored.run, trace, self._stored.rows + len(rows), intents)

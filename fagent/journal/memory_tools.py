@@ -59,4 +59,4 @@ def memory(
     kept = _Memory(
         journal if isinstance(journal, Journal) else os.fspath(journal), namespace, limit
     )
-    return [Tool(kept.remember, idempotent=True), Tool(kept.recall, idempotent=True)]
+    return [Tool(kept.remember, idempotent=True), Tool(kept.recall, read_only=True)]

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
-from typing import Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypedDict, TypeVar, Unpack, overload
 
 from fagent.core.decisions import Configure
-from fagent.core.effects import Rule, is_last
 from fagent.core.errors import UsageError
+from fagent.core.rules import Rule, in_order
 from fagent.core.state import State
 from fagent.core.values import evolve, frozen
 from fagent.models.base import Model, name_of, optional
@@ -16,34 +16,59 @@ from fagent.tools.kinds import SubAgent
 from fagent.tools.table import Table, table_of
 from fagent.trace import T
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+Answer = TypeVar("Answer")
+
+
+class _Changes(TypedDict, total=False):
+    """The arguments of `Agent`, but for `output`."""
+
+    model: Model | str
+    tools: Sequence[object]
+    system: str
+    max_steps: int | None
+    rules: Sequence[Rule]
+    deps: object
+    settings: Mapping[str, Any]
+    name: str
+    parallel: bool | None
+    max_retries: int | None
+
 
 @dataclass(frozen=True, repr=False)
 class Agent(Generic[T]):
-    """A model, its tools and its rules. Immutable: `replace` gives a changed copy.
+    """A model, its tools and its rules. It never changes: `replace` gives a changed copy.
 
     `max_steps` counts model calls for each question, and `max_retries` unusable replies in a row.
-    `deps` reaches tools through their `Context`, and is never stored.
+    `deps` reaches tools through their `Context`, and is never stored. By default a reply's writes
+    run one at a time; `parallel=True` runs all its calls at once, and `False` all in turn.
+
+    >>> Agent("openai:gpt-5", system="Be brief.").replace(name="clerk")
+    <Agent 'clerk' on 'openai:gpt-5', with tools []>
     """
 
     model: Model | str
-    tools: Sequence[Any] = ()
+    tools: Sequence[object] = ()
     system: str = ""
     max_steps: int | None = 20
     rules: Sequence[Rule] = ()
-    output: type[T] | None = None
+    output: "TypeForm[T] | None" = None
     deps: Any = field(default=None, repr=False)
     _: KW_ONLY
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
     name: str = "agent"
-    parallel: bool = True  # whether the calls of one reply run at once
+    parallel: bool | None = None
     max_retries: int | None = 5
 
-    config: Configure = field(init=False, repr=False, compare=False)
-    connected: Model = field(init=False, repr=False, compare=False)
-    table: Table = field(init=False, repr=False, compare=False)
-    team: Mapping[str, "Agent[Any]"] = field(
-        init=False, repr=False, compare=False
-    )  # whom it can hand off to, at any remove
+    # These are worked out from the arguments.
+    config: Configure = field(init=False, compare=False)
+    connected: Model = field(init=False, compare=False)  # the model, if `model` is only its name
+    table: Table = field(init=False, compare=False)
+    team: Mapping[str, "Agent[Any]"] = field(init=False, compare=False)  # whom it can hand off to
+    # The names in its rules that must be tools of a source, which has not been listed yet.
+    unchecked_names: frozenset[str] = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
         if callable(self.tools) or callable(self.rules) or isinstance(self.tools, str):
@@ -52,8 +77,9 @@ class Agent(Generic[T]):
             raise UsageError(f"A model is 'provider:name' or a callable, not {self.model!r}.")
         if self.max_steps is not None and self.max_steps < 1:
             raise UsageError("max_steps must be at least 1, or None for no limit.")
-        own = self.__dict__
-        own.update(tools=tuple(self.tools), rules=tuple(sorted(self.rules, key=is_last)))
+        own = self.__dict__  # the way to set the fields of a frozen dataclass
+        own["tools"] = tuple(self.tools)
+        own["rules"] = in_order(self.rules)
         if self.output is str:
             own["output"] = None
         if "connected" not in own:
@@ -63,22 +89,40 @@ class Agent(Generic[T]):
         own["team"] = _team(self)
         own["config"] = _config(self)
         own["settings"] = frozen(self.settings, "settings")
-        _check_rules(self)
+        own["unchecked_names"] = _unchecked_names(self)
 
-    def replace(self, **changes: Any) -> Self:
+    @overload
+    def replace(self, *, output: None, **changes: Unpack[_Changes]) -> "Agent[str]": ...
+    @overload
+    def replace(
+        self, *, output: "TypeForm[Answer]", **changes: Unpack[_Changes]
+    ) -> "Agent[Answer]": ...
+    @overload
+    def replace(self, **changes: Unpack[_Changes]) -> Self: ...
+    def replace(self, **changes: Any) -> "Agent[Any]":
         """A copy with some arguments changed. It shares the model's client and tools' schemas."""
-        if unknown := changes.keys() - _ARGUMENTS:
+        unknown = changes.keys() - _ARGUMENTS
+        if unknown:
             raise UsageError(f"Agent has no {sorted(unknown)}. It takes: {', '.join(_ARGUMENTS)}.")
         agent = evolve(self, **changes)
-        for argument, derived in (("model", "connected"), ("tools", "table")):
-            if argument in changes:
-                del agent.__dict__[derived]
+        if "model" in changes:
+            del agent.__dict__["connected"]
+        if "tools" in changes:
+            del agent.__dict__["table"]
         agent.__post_init__()
         return agent
 
     def speaker(self, state: State) -> "Agent[Any]":
         """This agent, or the teammate that has taken over."""
-        return self.team.get(state["setup"].speaker.name, self)
+        return self.team.get(state.setup.speaker.name, self)
+
+    def rules_in_force(self, state: State) -> tuple[Rule, ...]:
+        """This agent's rules, and those of each teammate that has been handed to on the way."""
+        via = state.setup.via
+        if not via:
+            return tuple(self.rules)
+        mates = [self.team[name] for name in via if name in self.team]
+        return in_order(rule for member in (self, *mates) for rule in member.rules)
 
     def members(self) -> Iterator["Agent[Any]"]:
         """This agent, its team, and their sub-agents, but for those that are given as functions."""
@@ -96,7 +140,7 @@ class Agent(Generic[T]):
         return f"<Agent {self.name!r} on {self.config.model!r}, with tools [{tools}]>"
 
 
-_ARGUMENTS = tuple(f.name for f in fields(Agent) if f.init)
+_ARGUMENTS = tuple(part.name for part in fields(Agent) if part.init)
 
 
 def _rebuilt(arguments: dict[str, Any]) -> Agent[Any]:
@@ -117,42 +161,70 @@ def _team(agent: Agent[Any]) -> dict[str, Agent[Any]]:
 def _config(agent: Agent[Any]) -> Configure:
     schema = None
     if agent.output is not None:
-        from fagent.tools.schemas import output_of
+        from fagent.tools.schemas import output_of  # pydantic is slow to import
 
         schema = output_of(agent.output).schema
     # Whoever speaks, the answer's type and the limit on steps are those that the caller gave.
-    shared = {"output": schema, "max_steps": agent.max_steps}
+    team = [
+        evolve(mate.config, team=(), output=schema, max_steps=agent.max_steps)
+        for mate in agent.team.values()
+    ]
+    table = agent.table
     return Configure(
         model=name_of(agent.connected),
         system=agent.system,
-        tools=agent.table.specs,
+        tools=table.specs,
         max_steps=agent.max_steps,
         max_retries=agent.max_retries,
         settings=merged_settings(optional(agent.connected, "settings") or {}, agent.settings),
         output=schema,
-        sources=tuple(agent.table.sources),
-        hidden=agent.table.hidden,
+        sources=tuple(table.sources),
+        hidden=table.names_where(lambda entry: entry.options.hidden),
         name=agent.name,
-        team=tuple(evolve(mate.config, team=(), **shared) for mate in agent.team.values()),
+        team=tuple(team),
+        read_only=table.names_where(lambda entry: entry.read_only),
+        sub_agents=table.names_where(lambda entry: isinstance(entry.kind, SubAgent)),
+        alone=table.names_where(lambda entry: entry.options.alone),
+        parallel=agent.parallel,
     )
 
 
-def _tool_names(agent: Agent[Any]) -> Iterator[str | None]:
-    """Every tool that the agent's rules can meet; None stands for some that are not known yet."""
-    for member in agent.members():
-        yield from (None for _ in member.table.sources)
-        for name, entry in member.table.tools.items():
-            yield name
+# A misspelt name in an approval rule would let the real tool run unasked, so names are checked.
+
+
+def _unchecked_names(agent: Agent[Any]) -> frozenset[str]:
+    named = frozenset(name for rule in agent.rules for name in optional(rule, "tools") or ())
+    if not named:
+        return named
+    members = list(agent.members())
+    unknown = named - {name for member in members for name in member.table.tools}
+    for member in members:
+        for entry in member.table.tools.values():
             if isinstance(entry.kind, SubAgent) and not isinstance(entry.kind.agent, Agent):
-                yield None
+                return frozenset()  # a sub-agent that a function makes could have any tool
+    if unknown and not any(member.table.sources for member in members):
+        _refuse_names(agent, unknown, listed=set())
+    return unknown
 
 
-def _check_rules(agent: Agent[Any]) -> None:
-    """A misspelt name in an approval rule would let the real tool run unasked."""
-    if named := {name for rule in agent.rules for name in optional(rule, "tools") or ()}:
-        known = set(_tool_names(agent))
-        if None not in known and named - known:
-            raise UsageError(
-                f"A rule names the tools {sorted(named - known)}, which the agent does not have. "
-                f"It has: {sorted(map(str, known))}."
-            )
+def check_listed_names(working: Sequence[tuple[Agent[Any], State]]) -> None:
+    """Check the rest of the names in rules, once each source that could have them is listed.
+
+    `working` has each agent with its state, from the top agent down to the one that is to think.
+    """
+    lists = [listed for _, state in working for listed in state.setup.listed]
+    names = {spec.name for listed in lists for spec in listed.tools or ()}
+    for top, _ in working:
+        for agent in (top, *top.team.values()):
+            if agent.unchecked_names - names:
+                sources = {name for member in agent.members() for name in member.table.sources}
+                if sources <= {listed.source for listed in lists}:
+                    _refuse_names(agent, agent.unchecked_names - names, names)
+
+
+def _refuse_names(agent: Agent[Any], unknown: frozenset[str], listed: set[str]) -> None:
+    known = listed | {name for member in agent.members() for name in member.table.tools}
+    raise UsageError(
+        f"A rule names the tools {sorted(unknown)}, which the agent does not have. "
+        f"It has: {sorted(known)}."
+    )

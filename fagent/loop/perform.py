@@ -1,46 +1,72 @@
-"""`perform`: one effect, one decision."""
+"""`perform`: from one effect to one decision. The loop takes the very same path."""
 
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, cast, overload
+from typing import Any
 
 from fagent.core.decisions import Decision
-from fagent.core.effects import Effect
-from fagent.core.registry import registrar
+from fagent.core.effects import Effect, Think, request
+from fagent.core.errors import ContextFull
 from fagent.core.state import State
+from fagent.core.values import evolve
 from fagent.loop.agent import Agent
-from fagent.loop.plan import Job, Scope, conclude, plan
+from fagent.loop.conclude import conclude
+from fagent.loop.interceptors import Emit
+from fagent.loop.jobs import Job, Scope
+from fagent.loop.plan import plan
 from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block
-from fagent.loop.world import define_effect, execute
+from fagent.loop.world import execute, users_effects
 
-F = TypeVar("F", bound=Callable[..., Any])
-_ALONE = Scope()
-
-
-async def _performed(effect: Effect, state: State, agent: Agent[Any], waiter: Waiter) -> Decision:
-    job = plan(effect, state, agent, _ALONE)
-    return conclude(job, await execute(job, waiter)) if type(job) is Job else job
+_ALONE = Scope()  # `perform` is given no run to belong to
 
 
-def _perform(effect: Effect, state: State, agent: Agent[Any]) -> Decision:
-    """Apply the agent's rules to an effect, and do it. Add effects with `@perform.register`."""
-    return block(_performed(effect, state, agent, BLOCKING))
+@users_effects.attach
+def perform(effect: Effect, state: State, agent: Agent[Any]) -> Decision:
+    """Let the agent's rules judge an effect, and do it. Add effects with `@perform.register`.
+
+    >>> from fagent import Finish, begin, effects
+    >>> agent = Agent(lambda think: Finish("Hello."))
+    >>> state = begin(agent, "Hi").state
+    >>> perform(effects(state)[0], state, agent)
+    Finish(text='Hello.')
+    """
+    return block(_perform(effect, state, agent, BLOCKING))
 
 
 async def aperform(effect: Effect, state: State, agent: Agent[Any]) -> Decision:
-    """As `perform`, without blocking the event loop."""
-    return await _performed(effect, state, agent, ASYNC)
+    """As `perform`, without blocking the event loop.
+
+    >>> import asyncio
+    >>> from fagent import Finish, begin, effects
+    >>> agent = Agent(lambda think: Finish("Hello."))
+    >>> state = begin(agent, "Hi").state
+    >>> asyncio.run(aperform(effects(state)[0], state, agent))
+    Finish(text='Hello.')
+    """
+    return await _perform(effect, state, agent, ASYNC)
 
 
-class Perform(Protocol):
-    def __call__(self, effect: Effect, state: State, agent: Agent[Any]) -> Decision: ...
-    @overload
-    def register(self, kind: type, /) -> Callable[[F], F]: ...
-    @overload
-    def register(self, kind: type, function: F, /) -> F: ...
-    @overload
-    def register(self, function: F, /) -> F: ...
+async def _perform(effect: Effect, state: State, agent: Agent[Any], waiter: Waiter) -> Decision:
+    job = plan(effect, state, agent, _ALONE)
+    return await carry_out(job, waiter) if isinstance(job, Job) else job
 
 
-_perform.__dict__.update(register=registrar(define_effect, position=0))
-_perform.__name__ = "perform"
-perform = cast(Perform, _perform)
+async def carry_out(job: Job, waiter: Waiter, emit: Emit | None = None) -> Decision:
+    """Take a job to the world, and give the decision that comes of it."""
+    try:
+        result = await execute(job, waiter, emit)
+    except ContextFull:
+        rescue = plan_for_full_context(job)
+        if rescue is None:
+            raise
+        return await carry_out(rescue, waiter) if isinstance(rescue, Job) else rescue
+    return conclude(job, result)
+
+
+def plan_for_full_context(job: Job) -> Job | Decision | None:
+    """What the rules do about a request that was too long. None if they would just ask again."""
+    if type(job.effect) is not Think or job.consults:
+        return None
+    think = evolve(request(job.state), context_full=True)
+    rescue = plan(think, job.state, job.agent, job.scope)
+    if isinstance(rescue, Job) and not rescue.consults:
+        return None
+    return rescue

@@ -1,32 +1,69 @@
-"""Streams: the loop's coroutine, paused at each event."""
+"""Streams: the loop's coroutine, paused at each event.
 
-from collections.abc import AsyncGenerator, Coroutine, Generator
+The loop awaits `pause_with(event)`. That suspends it, and the stream yields the event. When the
+reader asks for the next one, the loop goes on. So a stream needs no thread or task of its own.
+"""
+
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from contextlib import suppress
 from types import coroutine
 from typing import Any, Generic, NamedTuple, Self
 
-from fagent.loop.drive import Drive
+from fagent.core.decisions import Decision
+from fagent.core.events import Event
+from fagent.loop.loop import Loop, ReaderLeft
 from fagent.trace import T, Trace
+
+Body = Callable[[], Coroutine[Any, Any, object]]  # it runs a loop
 
 
 class _Paused(NamedTuple):
-    event: Any
+    event: Decision | Event
 
 
-class _Closed(BaseException):
-    """Thrown into the loop when its reader leaves. Unlike `GeneratorExit`, cleanup may await."""
+class _Leaving:
+    """How the reader left. Running tools are waited for, unless it left because of an error."""
+
+    patient = True
 
 
 @coroutine
-def emit(event: Any) -> Generator[Any, None, None]:
+def pause_with(event: Decision | Event) -> Generator[Any, None, None]:
+    """Hand an event to the stream's reader, and wait until it asks for another."""
     yield _Paused(event)
+
+
+def _events(body: Body, leaving: _Leaving) -> Generator[Decision | Event, None, None]:
+    work = body()
+    while True:
+        try:
+            paused = work.send(None)
+        except StopIteration:
+            return
+        try:
+            yield paused.event
+        except GeneratorExit:
+            with suppress(ReaderLeft):
+                work.throw(ReaderLeft(leaving.patient))
+            raise
+
+
+async def _async_events(body: Body, leaving: _Leaving) -> AsyncGenerator[Decision | Event, None]:
+    work = body()
+    while paused := await _until_paused(work):
+        try:
+            yield paused.event
+        except BaseException:
+            with suppress(ReaderLeft):
+                await _until_paused(work, ReaderLeft(leaving.patient))
+            raise
 
 
 @coroutine
 def _until_paused(
     work: Coroutine[Any, Any, Any], error: BaseException | None = None
 ) -> Generator[Any, Any, _Paused | None]:
-    """Run to the next event or the end, handing all other suspensions to the event loop."""
+    """Run to the next event or to the end. Each other suspension goes to the event loop."""
     value = None
     while True:
         try:
@@ -36,85 +73,68 @@ def _until_paused(
         if type(suspended) is _Paused:
             return suspended
         try:
-            value, error = (yield suspended), None
+            value = yield suspended
+            error = None
         except BaseException as thrown:
             error = thrown
 
 
-def _events(drive: Drive) -> Generator[Any, None, None]:
-    work = drive.to_end()
-    while True:
-        try:
-            paused = work.send(None)
-        except StopIteration:
-            return
-        try:
-            yield paused.event
-        except GeneratorExit:
-            with suppress(_Closed):
-                work.throw(_Closed())
-            raise
-
-
-async def _async_events(drive: Drive) -> AsyncGenerator[Any, None]:
-    work = drive.to_end()
-    while paused := await _until_paused(work):
-        try:
-            yield paused.event
-        except BaseException:
-            with suppress(_Closed):
-                await _until_paused(work, _Closed())
-            raise
-
-
-class _Events(Generic[T]):
-    _drive: Drive
+class _Streaming(Generic[T]):
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._leaving = _Leaving()
 
     @property
     def trace(self) -> Trace[T]:
         """The run so far."""
-        return self._drive.outcome
+        return self._loop.outcome
 
 
-class Stream(_Events[T]):
-    """An iterator of decisions and `Delta`s. Leaving it early: use `with`, or `close`."""
+class Stream(_Streaming[T]):
+    """An iterator of decisions and events. To leave it early, use `with` or `close`."""
 
-    def __init__(self, drive: Drive) -> None:
-        self._drive, self._events = drive, _events(drive)
+    def __init__(self, loop: Loop, body: Body) -> None:
+        super().__init__(loop)
+        self._events = _events(body, self._leaving)
 
     def __iter__(self) -> Self:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> Decision | Event:
         return next(self._events)
 
     def close(self) -> None:
+        """Stop the run where it is. It can be resumed from `trace`, or from its journal."""
         self._events.close()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self._leaving.patient = kind is None
         self.close()
 
 
-class AsyncStream(_Events[T]):
+class AsyncStream(_Streaming[T]):
     """As `Stream`, for `async for`."""
 
-    def __init__(self, drive: Drive) -> None:
-        self._drive, self._events = drive, _async_events(drive)
+    def __init__(self, loop: Loop, body: Body) -> None:
+        super().__init__(loop)
+        self._events = _async_events(body, self._leaving)
 
     def __aiter__(self) -> Self:
         return self
 
-    async def __anext__(self) -> Any:
+    async def __anext__(self) -> Decision | Event:
         return await anext(self._events)
 
     async def aclose(self) -> None:
+        """Stop the run where it is. It can be resumed from `trace`, or from its journal."""
         await self._events.aclose()
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *error: object) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        self._leaving.patient = kind is None
         await self.aclose()

@@ -1,25 +1,37 @@
 """Two ways to wait, so that everything else is written once, as coroutines.
 
 `BLOCKING` never suspends: a coroutine that uses it runs to its end in `block`, with no event loop.
-`ASYNC` never blocks the loop: plain functions go to threads.
+`ASYNC` never blocks the event loop: plain functions go to threads.
+
+asyncio and concurrent.futures are imported where they are used, as many programs need neither.
 """
 
-import os
 import threading
 from collections.abc import Awaitable, Callable, Collection, Coroutine
-from contextvars import ContextVar, copy_context
-from functools import cache
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import Future
 
 T = TypeVar("T")
-Outcome = tuple[Any, BaseException | None]
+Outcome = tuple[Any, BaseException | None]  # a value, or the error that was raised in its place
+
+
+class Inbox(Protocol):
+    """A queue that any thread or task may put messages in, and that one waiter reads."""
+
+    def put(self, message: object) -> None: ...
+
+    async def get_all(self, seconds: float | None = None) -> list[Any]:
+        """Every message so far. It waits for the first, but for no more than `seconds`."""
 
 
 class Waiter(Protocol):
+    """All the waiting that the loop does."""
+
     is_async: bool
 
     async def call(
@@ -28,45 +40,66 @@ class Waiter(Protocol):
         """The function's result, awaited if it is awaitable. May raise `TimeoutError`."""
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> Any:
-        """Start work alongside. The future's result is an `Outcome`."""
+        """Start work on a thread or as a task. Gives a future, whose result is an `Outcome`."""
+
+    def current(self) -> object:
+        """The thread or the task that calls this."""
+
+    def inbox(self) -> Inbox:
+        """A new inbox."""
 
     def watch(self, future: "Future[Any]") -> Any:
         """Another thread's future, in the form that `any_of` takes."""
 
     async def any_of(self, futures: Collection[Any]) -> None:
-        """Wait until one is done. Being interrupted here cancels none."""
+        """Wait until one is done. Being interrupted here cancels none of them."""
 
     async def protected(self, cleanup: Coroutine[Any, Any, None]) -> None:
         """Run cleanup to its end, even if the caller is cancelled."""
 
 
 def block(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that waits only with `BLOCKING`, and give its result.
+
+    >>> block(BLOCKING.call(lambda: 4))
+    4
+    """
     try:
         work.send(None)
     except StopIteration as stop:
-        return stop.value  # type: ignore[no-any-return]
+        result: T = stop.value
+        return result
     raise RuntimeError("A blocking coroutine tried to suspend.")
 
 
-def unwrap(outcome: Outcome) -> Any:
-    value, error = outcome
-    if error is not None:
-        raise error
-    return value
+async def outcome_of(work: Awaitable[Any]) -> Outcome:
+    """The work's result or its error. A `KeyboardInterrupt` that left a task would stop its loop.
 
-
-async def _outcome(work: Awaitable[Any]) -> Outcome:
-    """Errors as values: `KeyboardInterrupt` in a task would stop its loop and lose the trace."""
+    >>> block(outcome_of(BLOCKING.call(lambda: 4)))
+    (4, None)
+    """
     try:
         return await work, None
     except BaseException as error:
         return None, error
 
 
-def _attempt(function: Callable[[], Any]) -> Outcome:
+def unwrap(outcome: Outcome) -> Any:
+    """An outcome's value. If it is an error, that is raised.
+
+    >>> unwrap((4, None))
+    4
+    """
+    value, error = outcome
+    if error is not None:
+        raise error
+    return value
+
+
+def _outcome_of_call(function: Callable[[], Any]) -> Outcome:
     try:
         return function(), None
-    except BaseException as error:  # a future cannot even hold StopIteration
+    except BaseException as error:  # a future cannot even hold a StopIteration
         return None, error
 
 
@@ -76,12 +109,20 @@ class _Blocking:
     async def call(
         self, function: Callable[[], Any], blocks: bool = True, timeout: float | None = None
     ) -> Any:
-        threaded = blocks and timeout is not None
-        value = unwrap(_abandonable(function).result(timeout)) if threaded else function()
-        return _await_elsewhere(value, timeout) if hasattr(value, "__await__") else value
+        if blocks and timeout is not None:
+            value = unwrap(_on_thread(function).result(timeout))
+        else:
+            value = function()
+        return _await_in_background(value, timeout) if hasattr(value, "__await__") else value
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> "Future[Outcome]":
-        return _pool().submit(copy_context().run, block, _outcome(work))
+        return _on_thread(partial(block, work))
+
+    def current(self) -> object:
+        return threading.current_thread()
+
+    def inbox(self) -> Inbox:
+        return _BlockingInbox()
 
     def watch(self, future: "Future[Any]") -> Any:
         return future
@@ -95,11 +136,31 @@ class _Blocking:
         await cleanup
 
 
+class _BlockingInbox:
+    def __init__(self) -> None:
+        from queue import SimpleQueue
+
+        self._queue: SimpleQueue[object] = SimpleQueue()
+
+    def put(self, message: object) -> None:
+        self._queue.put(message)
+
+    async def get_all(self, seconds: float | None = None) -> list[Any]:
+        from queue import Empty
+
+        messages = []
+        with suppress(Empty):
+            messages.append(self._queue.get(timeout=seconds))
+        while not self._queue.empty():
+            messages.append(self._queue.get())
+        return messages
+
+
 class _Async:
     is_async = True
 
     def __init__(self) -> None:
-        self._tasks: set[Any] = set()  # the loop keeps only weak references
+        self._tasks: set[Any] = set()  # the event loop keeps only weak references to them
 
     async def call(
         self, function: Callable[[], Any], blocks: bool = True, timeout: float | None = None
@@ -108,12 +169,9 @@ class _Async:
 
         if not blocks:
             value = function()
-        elif timeout is None:
-            started = _pool().submit(copy_context().run, _attempt, function)
-            value = unwrap(await asyncio.wrap_future(started))
         else:
-            future = asyncio.wrap_future(_abandonable(function))
-            value = unwrap(await asyncio.wait_for(future, timeout))
+            future = asyncio.wrap_future(_on_thread(function))
+            value = unwrap(await (future if timeout is None else asyncio.wait_for(future, timeout)))
         if not hasattr(value, "__await__"):
             return value
         return await (value if timeout is None else asyncio.wait_for(value, timeout))
@@ -121,11 +179,19 @@ class _Async:
     def spawn(self, work: Coroutine[Any, Any, Any]) -> Any:
         import asyncio
 
-        task = asyncio.ensure_future(_outcome(work))
+        task = asyncio.ensure_future(outcome_of(work))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: work.close())  # if it was cancelled before it began
+        task.add_done_callback(lambda _: work.close())  # in case it was cancelled before it began
         return task
+
+    def current(self) -> object:
+        import asyncio
+
+        return asyncio.current_task()
+
+    def inbox(self) -> Inbox:
+        return _AsyncInbox()
 
     def watch(self, future: "Future[Any]") -> Any:
         import asyncio
@@ -143,60 +209,60 @@ class _Async:
         unwrap(task.result())
 
 
+class _AsyncInbox:
+    def __init__(self) -> None:
+        import asyncio
+
+        self._queue: asyncio.Queue[object] = asyncio.Queue()
+        self._loop = asyncio.get_running_loop()
+        self._thread = threading.current_thread()
+
+    def put(self, message: object) -> None:
+        with suppress(RuntimeError):  # the event loop has closed, so nobody reads any more
+            if threading.current_thread() is self._thread:
+                self._queue.put_nowait(message)
+            else:
+                self._loop.call_soon_threadsafe(self._queue.put_nowait, message)
+
+    async def get_all(self, seconds: float | None = None) -> list[Any]:
+        import asyncio
+
+        messages = []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                messages.append(await self._queue.get())
+        while not self._queue.empty():
+            messages.append(self._queue.get_nowait())
+        return messages
+
+
 BLOCKING: Waiter = _Blocking()
 ASYNC: Waiter = _Async()
 
 
-@cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor
+def _on_thread(function: Callable[[], Any]) -> "Future[Outcome]":
+    from fagent.loop.threads import on_thread
 
-    # Threads start only when none is idle. A small pool would deadlock runs nested in tools.
-    return ThreadPoolExecutor(4096, "fagent")
+    return on_thread(partial(_outcome_of_call, function))
 
 
-def _abandonable(function: Callable[[], Any]) -> "Future[Outcome]":
-    """Start on a daemon thread, so that a call which never returns cannot keep the process up."""
-    from concurrent.futures import Future
-
-    future: Future[Outcome] = Future()
-    future.set_running_or_notify_cancel()
-    work = copy_context().run, lambda: future.set_result(_attempt(function))
-    threading.Thread(target=work[0], args=work[1:], daemon=True).start()
-    return future
+# An async tool that calls `run` blocks the event loop that it is on, so that run needs another.
+_nesting = ContextVar("nesting", default=0)
 
 
-# An async tool that calls `run` blocks the loop that it is on, so the inner run gets the next one.
-_depth = ContextVar("depth", default=0)
-_loops: dict[int, "AbstractEventLoop"] = {}
-_starting = threading.Lock()
-
-
-def _await_elsewhere(work: Awaitable[Any], timeout: float | None) -> Any:
-    """Await on a loop that lasts, as async clients stay bound to the loop that first used them."""
+def _await_in_background(work: Awaitable[Any], timeout: float | None) -> Any:
     import asyncio
 
-    depth = _depth.get()
-    with _starting:
-        if depth not in _loops:
-            _loops[depth] = asyncio.new_event_loop()
-            threading.Thread(target=_loops[depth].run_forever, name="fagent", daemon=True).start()
+    from fagent.tools.background import background_loop
+
+    depth = _nesting.get()
 
     async def nested() -> Any:
-        _depth.set(depth + 1)
+        _nesting.set(depth + 1)
         return await asyncio.wait_for(work, timeout)
 
-    future = asyncio.run_coroutine_threadsafe(_outcome(nested()), _loops[depth])
+    future = asyncio.run_coroutine_threadsafe(outcome_of(nested()), background_loop(depth))
     try:
         return unwrap(future.result())
     finally:
         future.cancel()
-
-
-def _forget_threads() -> None:
-    _pool.cache_clear()
-    _loops.clear()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)

@@ -12,7 +12,7 @@ a generator, sync or async, that yields pieces of text and then the decision. It
   `ReasoningDelta` and `ArgumentsDelta`, which a reader of `stream` does not expect.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -21,17 +21,28 @@ from fagent.core.decisions import Decision
 from fagent.core.effects import Think
 from fagent.core.errors import ModelError
 
-Model: TypeAlias = Callable[[Think], Any]
+Piece: TypeAlias = str | Decision  # an event, such as `Delta`, fits `Decision` too
+Model: TypeAlias = Callable[
+    [Think], Decision | Awaitable[Decision] | Iterator[Piece] | AsyncIterator[Piece]
+]
 
 
 def optional(model: object, name: str) -> Any:
-    """One of a model's optional attributes. A mock, which invents any attribute, has none."""
+    """One of a model's optional attributes. A mock, which invents any attribute, has none.
+
+    >>> optional(scripted([]), "model_name"), optional(print, "model_name")
+    ('scripted', None)
+    """
     declared = hasattr(type(model), name) or name in getattr(model, "__dict__", ())
     return getattr(model, name) if declared else None
 
 
 def name_of(model: Callable[..., Any]) -> str:
-    """A model's name in traces."""
+    """A model's name in traces.
+
+    >>> name_of(scripted([]))
+    'scripted'
+    """
     if name := optional(model, "model_name"):
         return str(name)
     if isinstance(model, partial):
@@ -57,5 +68,10 @@ class _Scripted:
 
 
 def scripted(decisions: Iterable[Decision]) -> Model:
-    """A model that answers with `decisions[think.turn]`, so forks and reruns work."""
+    """A model that answers with `decisions[think.turn]`, so forks and reruns work.
+
+    >>> from fagent import Finish
+    >>> scripted([Finish("One."), Finish("Two.")])(Think(turn=1))
+    Finish(text='Two.')
+    """
     return _Scripted(tuple(decisions))

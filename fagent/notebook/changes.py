@@ -27,7 +27,7 @@ def applied_decisions(row: Row) -> list[d.Decision] | None:
     """
     found = [row.decision]
     if row.about is not None:  # the last result of a reply applies what its tools decided
-        for each in row.before["open_calls"]:
+        for each in row.before.open_calls:
             found += each.tool_decisions
         found += getattr(row.decision, "decisions", ())
     return found if all(is_built_in(type(decision)) for decision in found) else None

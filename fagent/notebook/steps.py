@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from fagent.core import decisions as d
+from fagent.core.history import in_common
 from fagent.core.messages import Message
 from fagent.core.requests import sent
-from fagent.core.state import INITIAL, State, in_common
+from fagent.core.state import INITIAL, State
 from fagent.core.values import evolve, json_text
 from fagent.notebook.changes import applied_decisions, state_changes
 from fagent.render.parts import Part, message_parts, row_parts, setup_parts, tool_parts
@@ -65,7 +66,7 @@ class StepWriter:
             "changes": state_changes(INITIAL, state),
             "waits": awaited(state),
             "added": [self._message(message) for message in state["messages"]],
-            "allEdits": self._edits(sorted(state["edits"].items())),
+            "allEdits": self._edits(sorted(state.edits.items())),
         }
 
     def step(self, row: Row) -> Fields:
@@ -115,7 +116,7 @@ class StepWriter:
     def _opening(self, state: State) -> Fields:
         """The history of a sub-agent at its first step. In a slice, it may have one already."""
         messages = [self._message(message) for message in state["messages"]]
-        return {"messages": messages, "edits": self._edits(sorted(state["edits"].items()))}
+        return {"messages": messages, "edits": self._edits(sorted(state.edits.items()))}
 
     def _add_history(self, fields: Fields, row: Row, applied: list[d.Decision] | None) -> None:
         old, new = row.before["messages"], row.after["messages"]
@@ -130,8 +131,8 @@ class StepWriter:
                 fields["added"].append(self._message(new[at], parts))
                 self._show_if_new(fields, "newInHistory", parts)
         rewritten = isinstance(getattr(row.decision, "request", None), d.Rewrite)
-        if not rewritten and row.before["edits"] is not row.after["edits"]:
-            fields["allEdits"] = self._edits(sorted(row.after["edits"].items()))
+        if not rewritten and row.before.edits is not row.after.edits:
+            fields["allEdits"] = self._edits(sorted(row.after.edits.items()))
 
     def _add_request(self, fields: Fields, row: Row) -> None:
         """What the model was sent. Its messages stay ranges of the history, as they are stored."""

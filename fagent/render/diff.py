@@ -13,8 +13,8 @@ from fagent.core.decisions import Act, Configure, Observe
 from fagent.core.errors import UsageError
 from fagent.core.messages import Call, Message, ToolSpec, Usage
 from fagent.core.state import State
-from fagent.core.step import is_decision
 from fagent.core.text import clip, printable
+from fagent.core.transitions import is_decision
 from fagent.core.values import evolve, is_built_in
 from fagent.render.align import aligned
 from fagent.render.markup import Limits, cut, first_rows, page, part_row, safe, table, table_row

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from fagent.core import decisions as d
 from fagent.core.effects import Think
 from fagent.core.messages import Call, Citation, File, Image, Message, ToolSpec
-from fagent.core.step import stored_name
+from fagent.core.transitions import stored_name
 from fagent.core.values import json_text
 from fagent.render.steps import Row
 from fagent.render.summaries import preview
@@ -69,7 +69,7 @@ def row_parts(row: Row) -> list[Part]:
 def main_part(decision: d.Decision, call: Call | None = None) -> Part:
     """What a decision says in the main. `call` is the call that it is about, if that is known."""
     if describe := _ABOUT_A_CALL.get(type(decision)):
-        return describe(decision, call or Call("a call", id=decision.call_id))
+        return describe(decision, call or Call("a call", id=getattr(decision, "call_id", "")))
     if describe_alone := _OTHERS.get(type(decision)):
         return describe_alone(decision)
     return Part(stored_name(type(decision)), repr(decision))

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from fagent.core import decisions as d
 from fagent.core.messages import NO_USAGE, Call, Usage
 from fagent.core.state import OpenCall, State, open_call, within
-from fagent.core.step import step, stored_name
+from fagent.core.step import step
+from fagent.core.transitions import stored_name
 from fagent.trace import Trace
 
 Rank = tuple[int, ...]
@@ -44,7 +45,7 @@ class Row(NamedTuple):
     def calls(self) -> list[Call]:
         """The calls that it makes, with their ids repaired."""
         if isinstance(self.decision, d.Act):
-            return [each.call for each in self.after["open_calls"]]
+            return [each.call for each in self.after.open_calls]
         return []
 
     @property
@@ -118,7 +119,7 @@ def row_of(at: int, before: State, decision: d.Decision, after: State) -> Row:
 
 
 def _place(state: State, wanted: OpenCall | None) -> int:
-    for place, each in enumerate(state["open_calls"]):
+    for place, each in enumerate(state.open_calls):
         if each is wanted:
             return place
     return 0
@@ -130,7 +131,7 @@ def _agent_name(state: State, call_id: str) -> str:
     if found is None:
         return call_id
     name = found.call.name
-    ids = [each.call.id for each in state["open_calls"] if each.call.name == name]
+    ids = [each.call.id for each in state.open_calls if each.call.name == name]
     return name if len(ids) == 1 else f"{name} {ids.index(found.call.id) + 1}"
 
 

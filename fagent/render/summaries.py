@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import islice
 from typing import Any
 
+from fagent.core.calls import held
 from fagent.core.messages import Usage
-from fagent.core.state import INITIAL, State, held
+from fagent.core.state import INITIAL, State
 from fagent.core.text import clip
 from fagent.trace import Trace
 
@@ -86,7 +87,7 @@ def awaited(state: State) -> str:
         return f"nothing, as it halted: {state['reason']}"
     if status in ("idle", "done"):
         return "a question"
-    due = [f"the result of {each.call.name}" for each in state["open_calls"] if each.runnable]
+    due = [f"the result of {each.call.name}" for each in state.open_calls if each.runnable]
     due += [f"Approve or Deny of {call.name} ({call.id}: {why})" for call, why in held(state)]
     if len(due) > _MOST_AWAITED:
         due[_MOST_AWAITED:] = [f"and {len(due) - _MOST_AWAITED:,} more"]
@@ -107,8 +108,8 @@ def facts(state: State) -> Iterator[tuple[str, str]]:
     for key in sorted(state["data"], key=str):
         yield f"data[{key!r}]", preview(state["data"][key])
     for key in sorted(set(state) - set(INITIAL), key=str):
-        yield str(key), preview(state[key])
-    for each in state["open_calls"]:  # these results join the messages when the last of them is in
+        yield str(key), preview(state.get(key))
+    for each in state.open_calls:  # these results join the messages when the last of them is in
         if each.result is not None:
             yield f"result of {each.call.name}", each.result.content
         elif each.child is not None:

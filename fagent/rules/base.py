@@ -1,11 +1,13 @@
 """What the built-in rules are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from typing import Any, Literal
 
 from fagent.core.decisions import Decision
-from fagent.core.effects import Effect, Rule, Then, is_last, through
+from fagent.core.effects import Effect, Then
+from fagent.core.messages import Call
+from fagent.core.rules import Chain, Rule, apply_rule, in_order
 from fagent.core.state import State
 
 
@@ -14,23 +16,24 @@ class On:
     """A rule for some kinds of effect. It takes what any rule returns, so rules nest as calls."""
 
     kinds: type | tuple[type, ...]
-    function: Rule
+    function: Callable[[State, Any], Effect | Decision]
     tools: frozenset[str] = frozenset()  # `Agent` checks that it has them
     last: bool = False  # it applies after the others, wherever it is listed
+    # Asked about an effect of the user's own that is in doubt. True lets it be done again.
+    settle_effect: Callable[[Call], Decision | Literal[True] | None] | None = None
 
     def __call__(self, state: State, effect: Effect) -> Effect | Decision:
         if type(effect) is Then:
-            return through(self, state, effect)
-        return self.function(state, effect) if isinstance(effect, self.kinds) else effect
+            return apply_rule(self, state, effect)
+        if isinstance(effect, self.kinds):
+            return apply_rule(self.function, state, effect)
+        return effect
 
 
 def chain(*rules: Rule) -> Rule:
-    """One rule that applies several, in order, until one answers."""
-    tools = frozenset(name for rule in rules for name in getattr(rule, "tools", ()))
-    return On(object, partial(_chain, sorted(rules, key=is_last)), tools, any(map(is_last, rules)))
+    """One rule that applies several, in order, until one of them answers.
 
-
-def _chain(rules: Sequence[Rule], state: State, effect: Effect) -> Effect | Decision:
-    for rule in rules:
-        effect = through(rule, state, effect)
-    return effect
+    >>> from fagent.rules import budget, window
+    >>> house_rules = chain(budget(calls=10), window(messages=40))
+    """
+    return Chain(in_order(rules))

@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any
 
 from fagent.core.decisions import Compact, Decision, Finish, Halt
-from fagent.core.effects import Consult, Rule, Then, Think
+from fagent.core.effects import Consult, Then, Think
 from fagent.core.errors import UsageError
 from fagent.core.messages import Message
+from fagent.core.rules import Rule
 from fagent.core.state import State
 from fagent.core.values import evolve, frozen
 from fagent.models.base import Model
@@ -78,7 +79,7 @@ def _window(room: _Room, state: State, think: Think) -> Think:
 
 def _question(state: State, messages: Sequence[Message]) -> int:
     """The current question's place among messages that an earlier rule may have changed."""
-    at: int = state["question_index"]
+    at: int = state.question_index
     if at < len(messages) and messages[at].at == at:
         return at
     asked = (i for i, m in reversed(list(enumerate(messages))) if m.role == "user" and not m.note)
@@ -104,7 +105,7 @@ def compact(
 
 
 def _compact(full: _Room, half: _Room, model: Any, prompt: str, state: State, think: Think) -> Any:
-    history, question = state["messages"], state["question_index"]
+    history, question = state["messages"], state.question_index
     if not history or full.cut(history, question) == 0:
         return think
     upto, whole = half.cut(history, question), len(think.messages) == len(history)

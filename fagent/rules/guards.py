@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from fagent.core.decisions import Act, Decision, Finish, Halt, Observe, Reject
-from fagent.core.effects import Effect, Invoke, Rule, Then, Think
+from fagent.core.effects import Effect, Invoke, Then, Think
+from fagent.core.rules import Rule
 from fagent.core.state import State
 from fagent.core.values import evolve, json_text, parse_json
 from fagent.rules.base import On
@@ -19,7 +20,7 @@ def guard_input(check: Check) -> Rule:
 
 
 def _guard_input(check: Check, state: State, think: Think) -> Any:
-    messages, question = state["messages"], state["question_index"]
+    messages, question = state["messages"], state.question_index
     if question >= len(messages) or (state["steps"] and not state["setup"].via):
         return think
     first = question  # a turn may have stopped before its question was checked

@@ -4,21 +4,23 @@ Nothing in the data names code: a decision's type is looked up among those that 
 """
 
 import json
-from collections.abc import Callable, Sequence
-from dataclasses import MISSING, fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import MISSING, fields
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, NoReturn, Union, get_args, get_origin, get_type_hints
 
 from fagent.core.decisions import Child, Decision, Unknown
 from fagent.core.errors import FormatError
-from fagent.core.events import Delta
+from fagent.core.events import Event
 from fagent.core.state import State
-from fagent.core.step import DECISIONS, is_decision, stored_name
 from fagent.core.text import clip
+from fagent.core.transitions import BUILT_IN_DECISIONS, USERS_DECISIONS, is_decision, stored_name
 from fagent.core.values import Json, evolve, frozen, is_built_in, json_text, plain
+from fagent.store.snapshots import Snapshot, snapshot_of, state_of, upgraded
 
-VERSION = 1
+VERSION = 2  # of traces, recordings and journals; each earlier version still opens
+_EVENTS = {kind.__name__: kind for kind in get_args(Event)}
 
 
 class UnknownType(FormatError):
@@ -32,8 +34,8 @@ class Codec(NamedTuple):
     live: tuple[type, ...] = (object,)
 
 
-def to_json(event: Decision | Delta) -> dict[str, Any]:
-    """A decision or a `Delta` as JSON data.
+def to_json(event: Decision | Event) -> dict[str, Any]:
+    """A decision, or an event of a stream, as JSON data.
 
     >>> from fagent import Observe
     >>> to_json(Observe("a", "4"))
@@ -44,7 +46,7 @@ def to_json(event: Decision | Delta) -> dict[str, Any]:
         return {"type": event.name, **json.loads(event.json)}  # type: ignore[union-attr]
     if is_built_in(kind):
         return {"type": kind.__name__, **codec(kind).encode(event)}
-    if stored_name(kind) not in DECISIONS or not is_decision(event):
+    if stored_name(kind) not in USERS_DECISIONS or not is_decision(event):
         raise FormatError(f"{kind.__name__} cannot be stored: register it with @step.register.")
     return {"type": stored_name(kind), **_checked(event)}
 
@@ -66,11 +68,17 @@ def _checked(decision: Decision) -> Any:
     )
 
 
-def from_json(data: Any) -> Decision | Delta:
-    """The inverse of `to_json`."""
+def from_json(data: Any) -> Decision | Event:
+    """The inverse of `to_json`.
+
+    >>> from_json({"type": "Finish", "text": "4"})
+    Finish(text='4')
+    """
     if not isinstance(data, dict) or not isinstance(name := data.get("type"), str):
         raise FormatError('it is not an object with a "type"')
-    kind = Delta if name == "Delta" else DECISIONS.get(name)
+    kind = BUILT_IN_DECISIONS.get(name) or _EVENTS.get(name)
+    if kind is None or data.keys() == {"type", "value"}:  # only a user's type is stored so
+        kind = USERS_DECISIONS.get(name)
     if kind is None:
         raise UnknownType(
             f"the decision type {clip(name)!r} is not registered; import the module that defines it"
@@ -78,7 +86,8 @@ def from_json(data: Any) -> Decision | Delta:
     body = data.copy()
     del body["type"]
     try:
-        return codec(kind).decode(body)
+        event: Decision | Event = codec(kind).decode(body)
+        return event
     except FormatError:
         raise
     except (ValueError, TypeError, RecursionError) as error:
@@ -93,12 +102,13 @@ def leniently(data: Any) -> Decision:
         if data["type"] == "Child":
             return Child(codec(str).decode(data["call_id"]), leniently(data["decision"]))
         if data["type"] == "Observe":
-            riders = tuple(map(leniently, data["decisions"]))
-            return evolve(from_json(data | {"decisions": []}), decisions=riders)
+            decisions = tuple(map(leniently, data["decisions"]))
+            return evolve(from_json(data | {"decisions": []}), decisions=decisions)
         return unknown(data)
 
 
 def unknown(data: Any) -> Unknown:
+    """A stored decision, kept as it is because it cannot be stepped."""
     return Unknown(data["type"], json_text({k: v for k, v in data.items() if k != "type"}))
 
 
@@ -129,30 +139,63 @@ def _scalar(*kinds: type, among: tuple[Any, ...] = ()) -> Codec:
 
 @cache
 def codec(hint: Any) -> Codec:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if hint == Decision:
-        return Codec(to_json, from_json)
-    if hint == Json:
-        return Codec(lambda v: plain(frozen(v, "a value")), lambda v: frozen(v, "a value"))
-    if hint in (str, int, bool, NoneType):
-        return _scalar(hint)
-    if hint is float:
-        return _scalar(float, int)
+    """How values of a type are stored.
+
+    >>> codec(tuple[range, ...]).encode((range(1, 3),))
+    [[1, 3]]
+    """
+    if hint in _FIXED_CODECS:
+        return _FIXED_CODECS[hint]
+    if get_origin(hint) is not None:
+        return _generic(hint)
+    if not (isinstance(hint, type) and is_built_in(hint)):
+        return _users(hint)
+    return _named_tuple(hint) if issubclass(hint, tuple) else _record(hint)
+
+
+def _generic(hint: Any) -> Codec:
+    origin = get_origin(hint)
+    arguments = get_args(hint)
     if origin is Literal:
         return _scalar(*map(type, arguments), among=arguments)
-    if hint is range:
-        return Codec(lambda r: [r.start, r.stop], lambda pair: range(*pair), (list,), (range,))
     if origin in (Union, UnionType):
-        return _union([codec(case) for case in sorted(arguments, key=lambda a: a is not NoneType)])
+        none_first = sorted(arguments, key=lambda case: case is not NoneType)
+        return _union([codec(case) for case in none_first])
     if origin is tuple and arguments[-1] is not Ellipsis:
         return _fixed([codec(argument) for argument in arguments])
-    if origin in (tuple, Sequence):
-        return _sequence(arguments[0])
-    if hint == State:
-        from fagent.store import snapshots
+    return _sequence(arguments[0])
 
-        return Codec(snapshots.encode, snapshots.decode)
-    return _record(hint) if is_dataclass(hint) and is_built_in(hint) else _users(hint)  # type: ignore[arg-type]
+
+def _encode_state(state: State) -> Any:
+    return codec(Snapshot).encode(snapshot_of(state))
+
+
+def _decode_state(data: Any) -> State:
+    return state_of(codec(Snapshot).decode(upgraded(data)))
+
+
+def _decode_json(data: Any) -> Json:
+    return frozen(data, "a value")
+
+
+_FIXED_CODECS: dict[Any, Codec] = {
+    str: _scalar(str),
+    int: _scalar(int),
+    bool: _scalar(bool),
+    NoneType: _scalar(NoneType),
+    float: _scalar(float, int),
+    range: Codec(
+        lambda span: [span.start, span.stop], lambda pair: range(*pair), (list,), (range,)
+    ),
+    Json: Codec(lambda value: plain(_decode_json(value)), _decode_json),
+    Decision: Codec(to_json, from_json),
+    State: Codec(_encode_state, _decode_state),
+}
+
+
+def _named_tuple(kind: Any) -> Codec:
+    items = _fixed([codec(hint) for hint in get_type_hints(kind).values()])
+    return Codec(items.encode, lambda data: kind(*items.decode(data)))
 
 
 def _union(cases: list[Codec]) -> Codec:

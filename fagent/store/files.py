@@ -24,14 +24,18 @@ def save(trace: Trace[Any], path: PathLike) -> None:
     header = lines.header("trace", lines=len(whole), **origin_of(whole))
     if len(whole) > len(trace):
         header["start"] = len(whole) - len(trace)
-    if trace.meta:
-        header["meta"] = plain(trace.meta)
     lines.write(path, chain([header], map(to_json, whole)))
 
 
 def origin_of(trace: Trace[Any]) -> dict[str, Any]:
+    """What a whole trace holds beside its decisions, as JSON: its first state and its `meta`."""
+    origin = {}
     first = trace.states[0]
-    return {} if first is INITIAL or first == INITIAL else {"state": codec(State).encode(first)}
+    if first is not INITIAL and first != INITIAL:
+        origin["state"] = codec(State).encode(first)
+    if trace.meta:
+        origin["meta"] = plain(trace.meta)
+    return origin
 
 
 @overload
@@ -51,7 +55,7 @@ def load(path: PathLike, output: Any = None, *, strict: bool = True) -> Trace[An
     start = header.get("start", 0)
     if type(start) is not int or not 0 <= start <= len(trace):
         raise lines.damaged(path, number, "its start is not a position in the trace")
-    return trace[start:].typed(output).with_meta(**header.get("meta", {}))
+    return trace[start:].typed(output)
 
 
 DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
@@ -60,9 +64,12 @@ DAMAGE = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 def first_of(place: PathLike, number: int, header: Any) -> Trace[Any]:
     """The trace before its first decision."""
     try:
-        return Trace(state=codec(State).decode(header["state"]) if "state" in header else INITIAL)
+        state = codec(State).decode(header["state"]) if "state" in header else INITIAL
+        return Trace(state=state).with_meta(**header.get("meta", {}))
     except DAMAGE as error:
-        raise lines.damaged(place, number, f"its state is not valid: {clip(str(error))}") from error
+        raise lines.damaged(
+            place, number, f"its state or its meta is not valid: {clip(str(error))}"
+        ) from error
 
 
 def extended(
@@ -73,7 +80,7 @@ def extended(
         try:
             trace = trace.then(from_json(record) if strict else leniently(record))
         except DAMAGE as error:
-            if trace.state["unknown"] and isinstance(error, InvalidDecision):
+            if trace.state.unknown and isinstance(error, InvalidDecision):
                 trace = trace.then(unknown(record))  # it follows from a step that we could not take
                 continue
             raise lines.damaged(place, number, clip(str(error), 400)) from error

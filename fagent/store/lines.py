@@ -113,7 +113,7 @@ def check_header(path: PathLike, number: int, record: Any, kind: str) -> None:
     if found != kind:
         other = f"it is a fagent {clip(str(found))}" if found else "it has no fagent header"
         raise damaged(path, number, f"this is not a {kind} file: {other}")
-    if record.get("version") != VERSION:
+    if record.get("version") not in range(1, VERSION + 1):
         version = clip(repr(record.get("version")))
         newer = type(record.get("version")) is int and record["version"] > VERSION
         why = f"is newer than {VERSION}; upgrade fagent" if newer else "is not one of fagent's"

@@ -38,7 +38,7 @@ def check_laws(trace: Trace[Any]) -> None:
         again = fold(states[k], decisions[k:])
         _law(again == trace.state, f"step is not pure; from state {k}", trace.state, again)
     for k, state in enumerate(states):
-        own = {key: state[key] for key in state if key != "messages"}
+        own = {key: value for key, value in state.items() if key != "messages"}
         _law(not (part := next(_mutable(own.values()), None)), f"state {k} holds a mutable {part}")
     ids = [call.id for message in trace.state["messages"] for call in message.calls]
     _law(all(ids) and len(set(ids)) == len(ids), "an id names more than one call")
@@ -49,11 +49,11 @@ def check_laws(trace: Trace[Any]) -> None:
                 require_pairs(sent(within(state, path), inner).messages)
         except UsageError as error:
             _law(False, f"at step {k}: {error}")
-        pair = decisions[k : k + 2]
+        pair: Any = decisions[k : k + 2]
         if (
             len(pair) == 2
             and all(type(d) is Observe for d in pair)
-            and pair[1].call_id in [s.call.id for s in state["open_calls"]]
+            and pair[1].call_id in [s.call.id for s in state.open_calls]
         ):
             _law(
                 fold(state, pair[::-1]) == states[k + 2], f"the order of results counts at step {k}"

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
+from fagent.core.calls import held
 from fagent.core.decisions import (
     Approve,
     Ask,
@@ -15,24 +15,29 @@ from fagent.core.decisions import (
     Deny,
     Halt,
     Hold,
+    Interrupt,
     Listed,
     Nudge,
     Observe,
     Reply,
     Resume,
+    Steer,
     Unknown,
+    addressed,
     innermost,
 )
-from fagent.core.effects import Invoke, ListTools, Think, branches
+from fagent.core.effects import Invoke, ListTools, Think, branches, route_of
 from fagent.core.errors import FormatError, InvalidDecision, UsageError
 from fagent.core.messages import canonical
-from fagent.core.state import RUNNING, State, held, open_call, within
+from fagent.core.state import RUNNING, State, open_call, within
 from fagent.core.text import clip
 from fagent.core.values import evolve
-from fagent.loop import world
+from fagent.loop import interceptors, world
 from fagent.loop.agent import Agent
-from fagent.loop.drive import route_of
-from fagent.loop.plan import Job, Scope, conclude, plan
+from fagent.loop.conclude import conclude
+from fagent.loop.jobs import Job, Scope
+from fagent.loop.perform import plan_for_full_context
+from fagent.loop.plan import plan
 from fagent.loop.run import run
 from fagent.loop.waiting import BLOCKING, block
 from fagent.render.diff import Change
@@ -70,7 +75,7 @@ def replay(
         raise UsageError("replay takes a Trace and then an Agent. To read a file, use load(path).")
     if not -len(trace) <= start <= len(trace) or (after is not None and live != "model"):
         raise UsageError(f'start= is at most {len(trace)}, and after= needs live="model".')
-    if name := trace.state["unknown"]:
+    if name := trace.state.unknown:
         raise FormatError(f"The decision type {clip(name)!r} is not registered: import its module.")
     start, trace = len(trace[:start].whole), trace.whole
     fix = _SUPPLY if live == "model" else _FIX
@@ -88,16 +93,16 @@ def replay(
 @contextmanager
 def _through(player: Player) -> Iterator[None]:
     """What the player lets through still meets the recording of the test that we are in."""
-    outer = world.current_recorder()
+    outer = interceptors.current_recorder()
 
-    async def door(job: Job, emit: Any, go: world.Go) -> Decision:
-        return await player(job, emit, partial(world.through, outer, job, go) if outer else go)
+    async def door(job: Job, emit: Any, go: interceptors.Proceed) -> Any:
+        return await player(job, emit, interceptors.intercept(outer, job, go) if outer else go)
 
-    token = world.recorder.set(door)
+    token = interceptors.recorder.set(door)
     try:
         yield
     finally:
-        world.recorder.reset(token)
+        interceptors.recorder.reset(token)
 
 
 # The recorded model: one decision at a time, in the recorded order.
@@ -138,12 +143,14 @@ def _matched(recorded: Decision, now: Trace[T], agent: Agent[T], player: Player)
     path, inner = innermost(recorded)
     if type(inner) is Resume and now.status != "halted":
         return now
-    today = None if _by_a_person(now.state, path, inner) else _planned(now, agent, path, inner)
+    today: Any = None if _by_a_person(now.state, path, inner) else _planned(now, agent, path, inner)
     if type(inner) is Configure:  # a sub-agent's: it may have been changed in mid-run
         return now.then(today) if type(innermost(today)[1]) is Configure else now
     if type(today) is Job:
         today = _done(today, inner)
     decided = innermost(today)[1]
+    if type(decided) is Observe and type(inner) is Observe:  # it is replayed in the recorded order
+        today = addressed(path, evolve(decided, after=inner.after))
     if today is None or not (_is_answer(inner) or path or type(decided) is type(inner)):
         today = recorded  # it was stepped by hand
     elif decided is not inner and (changes := player.matcher.changes(bare(inner), bare(decided))):
@@ -157,18 +164,25 @@ def _matched(recorded: Decision, now: Trace[T], agent: Agent[T], player: Player)
 
 def _planned(now: Trace[T], agent: Agent[T], path: tuple[str, ...], recorded: Decision) -> Any:
     """What today's agent makes of the effect that a decision answered. None if it has no such."""
-    route = (*path, recorded.call_id) if isinstance(recorded, Observe | Hold) else path
+    route = path
+    if isinstance(recorded, Observe | Hold | Deny):
+        open = open_call(within(now.state, path), recorded.call_id)
+        route = (*path, recorded.call_id if open is None else open.call.id)
     todo = [e for e in branches(now.state) if route_of(e)[: len(route)] == route]
     plans = [plan(effect, now.state, agent, _SCOPE) for effect in todo]
-    if isinstance(recorded, Observe) and recorded.ruled:  # perhaps in a crash's aftermath
-        crashed = evolve(_SCOPE, began={"/".join(route)})
-        plans += [plan(effect, now.state, agent, crashed) for effect in todo]
+    if todo and isinstance(recorded, Observe) and recorded.ruled:
+        # Format 1 has no `Interrupt`, so this may be how `on_interrupted` settled a crash.
+        crashed = now.then(Interrupt("/".join(route))).state
+        plans += [plan(effect, crashed, agent, _SCOPE) for effect in todo]
+    if isinstance(recorded, Compact):  # perhaps the provider said that it was too long
+        rescues = [plan_for_full_context(job) for job in plans if isinstance(job, Job)]
+        plans = [rescue for rescue in rescues if rescue is not None] or plans
     if not plans or not isinstance(recorded, Reply | Observe) or recorded.ruled:
         alike = (p for p in plans if type(innermost(p)[1]) is type(recorded))
         return next(alike, plans[0] if plans else None)
     # Work that ran alongside other work passed the rules when it began, some decisions ago.
     today, back = plans[0], len(now)
-    while type(today) is not Job and agent.parallel and (back := back - 1) >= 0:
+    while type(today) is not Job and agent.parallel is not False and (back := back - 1) >= 0:
         if todo[0] not in branches(state := now.states[back]):
             break
         today = plan(todo[0], state, agent, _SCOPE)
@@ -197,13 +211,15 @@ def _by_a_person(state: State, path: tuple[str, ...], decision: Decision) -> boo
         return decision.interrupted
     if isinstance(decision, Halt):
         return not (decision.ruled or decision.altered)
-    return isinstance(decision, Approve | Deny | Resume | Nudge) or (
+    if isinstance(decision, Deny):
+        return not decision.ruled
+    return isinstance(decision, Approve | Resume | Nudge | Steer | Interrupt) or (
         type(decision) is Ask and not path
     )
 
 
 def _is_answer(decision: Decision) -> bool:
-    return isinstance(decision, Reply | Observe | Listed | Compact | Hold | Halt)
+    return isinstance(decision, Reply | Observe | Listed | Compact | Hold | Halt | Deny)
 
 
 def _is_users(job: Job) -> bool:

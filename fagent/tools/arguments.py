@@ -45,7 +45,7 @@ def written_arguments(call: Call) -> dict[str, Json]:
         if type(data) is str:
             data = from_json(data, allow_inf_nan=False)
     except (ValueError, TypeError) as error:  # a lone surrogate is a TypeError
-        raise invalid(call, f"they are not a valid JSON object ({error})") from None
+        raise invalid(call, f"Invalid JSON: {error}") from None
     if type(data) is not dict:
         raise invalid(call, "they are not a valid JSON object")
     return data

@@ -35,6 +35,11 @@ class Function:
     is_async: bool
     builds: type | None = None  # for a `singledispatch` function: the dataclass that it is given
 
+    @property
+    def takes_context(self) -> bool:
+        """Whether it can read the state."""
+        return bool(self.signature.contexts)
+
     def __repr__(self) -> str:
         return f"<Function {self.signature.spec.name}>"  # a `partial` would show what it binds
 

@@ -132,6 +132,7 @@ class Options(TypedDict, total=False):
     timeout: float | None
     read_only: bool
     idempotent: bool
+    alone: bool
     strict: bool
     hidden: bool
     max_chars: int
@@ -151,6 +152,7 @@ class Tool(Generic[K]):
     max_chars: int = 50_000  # a longer result is cut
     team: Sequence[Any] = ()  # agents that it may hand off to
     read_only: bool = False  # it changes nothing in the world, so it is idempotent too
+    alone: bool = False  # it overlaps no other call of its reply, whatever the agent's `parallel`
     strict: bool = False  # the provider holds the model's arguments to the schema
 
     def __post_init__(self) -> None:

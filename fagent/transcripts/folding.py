@@ -162,7 +162,7 @@ class _Folder:
 
     def _outcomes(self, turn: Turn) -> None:
         # The state's calls have unique ids, which the log's may not.
-        calls = [slot.call for slot in self.trace.state["open_calls"]]
+        calls = [slot.call for slot in self.trace.state.open_calls]
         first_result = len(self.trace.state["messages"])
         for position, outcome in turn.outcomes:
             if isinstance(outcome, SubAgent):
@@ -198,7 +198,7 @@ class _Folder:
             self._step(Child(call.id, decision))
 
     def _close_open_calls(self) -> None:
-        for slot in self.trace.state["open_calls"]:
+        for slot in self.trace.state.open_calls:
             if slot.result is None:
                 self._step(Observe(slot.call.id, _NO_RESULT, error=True))
 

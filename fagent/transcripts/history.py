@@ -85,7 +85,7 @@ class History:
 
     def messages(self) -> Iterator[Said]:
         """The messages, with the results that a reply still in progress has so far."""
-        results = [slot.result for slot in self._state["open_calls"]]
+        results = [slot.result for slot in self._state.open_calls]
         for at, message in enumerate([*self._state["messages"], *results, None]):
             yield from self._prompts.get(at, ())
             if message is not None:
@@ -98,7 +98,7 @@ class History:
 
     def _follow(self, before: State, decision: Decision, after: State) -> None:
         size = len(after["messages"])
-        end = size + len(after["open_calls"])
+        end = size + len(after.open_calls)
         configured = after["setup"].speaker.system
         is_reconfigured = configured != before["setup"].speaker.system
         if isinstance(decision, Reply):

@@ -40,7 +40,8 @@ from fagent import (
     to_json,
 )
 from fagent.core.decisions import Rewrite
-from fagent.core.state import EMPTY, in_common
+from fagent.core.freezing import EMPTY
+from fagent.core.history import in_common
 from tests.kit import Counting, Note, act, add, agent_of, contents
 
 TRACE = run(agent_of(act("add", a=1, b=2), "北京 3"), "q")
@@ -99,7 +100,7 @@ def test_editors_change_nothing(path, resave):
     [
         (lambda data: data[:-9], "line 6: it is cut short"),
         (lambda data: b"".join(data.splitlines(True)[:-1]), "line 5: the file is cut short"),
-        (lambda data: data.replace(b'"version": 1', b'"version": 2'), "line 1: format 2 is newer"),
+        (lambda data: data.replace(b'"version": 2', b'"version": 3'), "line 1: format 3 is newer"),
         (
             lambda data: data.replace(b'"Observe"', b'"os.system"'),
             "line 5.*'os.system' is not registered",

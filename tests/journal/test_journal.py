@@ -95,6 +95,7 @@ def interrupted(journal, nested=False, **options):
         "ok",
         tools=[tool(pay, **options), count],
         name="clerk",
+        parallel=True,
     )
     if nested:
         agent = agent_of(Act([Call("clerk", {"task": "t"}, "c")]), "ok", tools=[as_tool(agent)])
@@ -213,10 +214,10 @@ async def test_a_cancelled_stream_still_stores_its_tools_result(journal):
 def test_results_are_stored_as_they_arrive_and_after_a_stream_is_closed(journal):
     released = threading.Event()
     slow = tool(lambda: released.wait(20), name="slow")
-    agent = agent_of(Act([Call("slow"), Call("add", {"a": 1})]), tools=[slow, add])
+    agent = agent_of(Act([Call("slow"), Call("add", {"a": 1})]), tools=[slow, add], parallel=True)
     with stream(agent, "q", journal=journal, id="a") as events:
         first = next(event for event in events if isinstance(event, Observe))
-        assert journal.load("a")[-1] == first and first.content == "1"
+        assert first in journal.load("a") and first.content == "1"
         released.set()
     assert contents(journal.load("a")) == ["true", "1"]
 
@@ -303,16 +304,25 @@ def test_a_thousand_turns_take_under_750_kb(tmp_path):
     assert (tmp_path / "runs.db").stat().st_size < 750_000
 
 
+DOCUMENTED = ("messages", "status", "answer", "reason", "steps", "turn", "usage", "data")
+
+
+def documented(trace):
+    return {key: trace.state[key] for key in DOCUMENTED} | {"tools": trace.state["setup"].tools}
+
+
 def test_format_1_opens(tmp_path):
     folder, expected = Path(__file__).parents[1] / "durable" / "format-1", stored.conversation()
     shutil.copy(folder / "runs.db", tmp_path)
+    saved = load(folder / "trace.jsonl")
+    assert documented(saved) == documented(load(folder / "snapshot.jsonl")) == documented(expected)
     with Journal(tmp_path / "runs.db") as journal:
-        assert journal.load("all") == load(folder / "trace.jsonl") == expected
+        assert journal.load("all") == saved
         assert held(run(stored.AGENT, journal=journal, id="interrupted").state)
-    assert load(folder / "snapshot.jsonl").state == expected.state
     with recording(folder / "recording.jsonl"):
         assert stored.conversation() == expected
     assert isinstance(expected[-1], Finish)
+    assert documented(replay(saved, stored.AGENT.replace(max_steps=9))) == documented(saved)
 
 
 def test_a_loaded_trace_keeps_its_doubt_under_a_new_id(journal):

@@ -80,7 +80,7 @@ def test_a_changed_agent_enters_the_trace_once():
     assert [type(d) for d in trace] == [Configure, Ask, Finish] and trace[0].system == "new"
 
 
-def test_calls_of_one_reply_run_at_once(go):
+def test_calls_of_one_reply_run_at_once_if_the_agent_says_so(go):
     both = threading.Barrier(2, timeout=20)
 
     def meet() -> str:
@@ -90,7 +90,7 @@ def test_calls_of_one_reply_run_at_once(go):
     async def ameet() -> str:
         return await asyncio.to_thread(meet)
 
-    agent = agent_of(Act([Call("meet"), Call("ameet")]), "ok", tools=[meet, ameet])
+    agent = agent_of(Act([Call("meet"), Call("ameet")]), "ok", tools=[meet, ameet], parallel=True)
     assert contents(go(agent, "q")) == ["met", "met"]
 
 

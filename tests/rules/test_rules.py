@@ -38,7 +38,8 @@ from fagent import (
     to_json,
 )
 from fagent import rules as r
-from fagent.loop.plan import Scope, plan
+from fagent.loop.jobs import Scope
+from fagent.loop.plan import plan
 from fagent.models import connect, scripted
 from tests.kit import Counting, act, add, agent_of, by_hand, contents, refund
 

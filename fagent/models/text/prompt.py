@@ -9,8 +9,8 @@ from pyrsistent import PVector
 
 from fagent.core.effects import Think
 from fagent.core.errors import ModelError
+from fagent.core.history import in_common
 from fagent.core.messages import Message, ToolSpec
-from fagent.core.state import in_common
 from fagent.core.text import clip
 from fagent.models.text.entries import ChatMessages, Entries
 from fagent.models.text.instructions import (

@@ -19,11 +19,13 @@ from fagent.core.decisions import (
     Finish,
     Halt,
     Hold,
+    Interrupt,
     Listed,
     Nudge,
     Observe,
     Reply,
     Resume,
+    Steer,
     innermost,
 )
 from fagent.core.effects import ListTools, Think
@@ -66,7 +68,7 @@ Asked: TypeAlias = Think | Call | ListTools | Custom | Untold
 @dataclass(eq=False)
 class Exchange:
     asked: Asked
-    answer: Decision | Failure = None
+    answer: Any = None
     deltas: tuple[str, ...] | None = None  # the text as it was streamed
     inner: list["Lane"] = field(default_factory=list)  # runs made by the tool or model itself
     optional: bool = False  # it may be left unused
@@ -115,13 +117,19 @@ def _may_answer(decision: Decision, altered: bool) -> bool:
     """Whether a user's own effect, or a function in `Then`, could have given this decision."""
     if type(decision) is Halt:
         return altered
-    return not isinstance(decision, Ask | Configure | Resume | Hold | Approve | Deny)
+    return not isinstance(
+        decision, Ask | Configure | Resume | Hold | Approve | Deny | Steer | Interrupt
+    )
 
 
 def bare(decision: Decision) -> Decision:
-    """The decision without its note of what rules changed in the request."""
-    noted = isinstance(decision, Reply | Observe) and decision.request is not None
-    return evolve(decision, request=None) if noted else decision
+    """The decision without the notes that the loop added to what the world answered."""
+    if isinstance(decision, Observe):
+        doubt = decision.doubt and evolve(decision.doubt, key="")
+        return evolve(decision, request=None, after=(), validated=None, settles=None, doubt=doubt)
+    if isinstance(decision, Hold):
+        return evolve(decision, doubt=None)
+    return evolve(decision, request=None) if isinstance(decision, Reply) else decision
 
 
 def trace_of(lane: Lane) -> Trace[str]:
@@ -170,7 +178,7 @@ def _answering(exchange: Exchange, state: State) -> Iterator[Decision]:
 
 
 def _ready_to_reply(trace: Trace[str]) -> Trace[str]:
-    for slot in trace.state["open_calls"]:
+    for slot in trace.state.open_calls:
         if slot.result is None:
             trace = trace.then(Observe(slot.call.id, "[Not in the recording.]", error=True))
     if trace.status == "thinking":

@@ -9,8 +9,9 @@ from typing import Any
 
 from fagent.core.decisions import Act, Finish, Observe
 from fagent.core.effects import ListTools, Think
+from fagent.core.freezing import EMPTY
+from fagent.core.history import in_common
 from fagent.core.messages import Call, Message, ToolSpec
-from fagent.core.state import EMPTY, in_common
 from fagent.core.text import clip
 from fagent.core.values import Json, evolve
 from fagent.store import lines

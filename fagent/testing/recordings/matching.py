@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 from fagent.core.effects import Think
+from fagent.core.history import in_common
 from fagent.core.messages import Call, Message, canonical
-from fagent.core.state import in_common
 from fagent.core.text import clip
 from fagent.core.values import evolve, json_text, plain
 from fagent.render.diff import Change, brief, differences, message_changes

@@ -13,8 +13,9 @@ from fagent.core.events import Delta
 from fagent.core.messages import Call
 from fagent.core.text import clip
 from fagent.core.values import evolve, frozen
-from fagent.loop.plan import Concluded, Job
-from fagent.loop.world import Emit, Go
+from fagent.loop.clashes import without_clashes
+from fagent.loop.interceptors import Emit, Proceed
+from fagent.loop.jobs import Concluded, Job
 from fagent.render.diff import Change
 from fagent.store.codec import from_json, to_json
 from fagent.testing.divergence import Divergence
@@ -31,7 +32,7 @@ from fagent.testing.recordings.failures import error_of, failure_of
 from fagent.testing.recordings.masks import Masks
 from fagent.testing.recordings.matching import Matcher, described
 from fagent.tools.results import to_text
-from fagent.tools.table import Missing, names_of
+from fagent.tools.table import names_of
 
 Live: TypeAlias = Literal["tools", "model"] | Collection[Any] | None
 
@@ -71,7 +72,7 @@ class Player:
         self._parent = ContextVar[Exchange | None]("parent", default=None)  # of a run in a tool
         self._mutex = threading.RLock()
 
-    async def __call__(self, job: Job, emit: Emit | None, go: Go) -> Decision:
+    async def __call__(self, job: Job, emit: Emit | None, go: Proceed) -> Any:
         __tracebackhide__ = True
         with self._mutex:
             if self.masks.refresh():
@@ -134,12 +135,12 @@ class Player:
         if self.live != "model":
             return type(effect) is Invoke and effect.call.name in self.live
         if type(effect) is Invoke:  # these reach no tool, and a new model may well make them
-            return type(job.target.kind) is Missing or not effect.call.readable
+            return job.problem is not None
         return type(effect) is Think
 
     def _recorded(self, job: Job, asked: Asked, thread: _Thread) -> Exchange | None:
         found = self.matcher.take(asked, thread.matched, again=self.live == "model")
-        if found is None and (job.thens or job.aside or type(asked) is Custom):
+        if found is None and (job.thens or job.consults or type(asked) is Custom):
             found = self.matcher.take(Untold(job.scope.path, job.state["turn"], job.state["data"]))
         if found is not None and type(asked) is Think:
             thread.matched = found
@@ -159,9 +160,10 @@ class Player:
     def _changes(self, recorded: Exchange, answer: Decision, job: Job) -> list[Change]:
         if recorded.concluded or isinstance(recorded.answer, Failure):
             return []  # there is no original to compare with
-        return self.matcher.changes(self._answer(recorded, job), answer)
+        before = without_clashes(job, self._answer(recorded, job), job.state)
+        return self.matcher.changes(before, without_clashes(job, answer, job.state))
 
-    def _answer(self, recorded: Exchange, job: Job) -> Decision:
+    def _answer(self, recorded: Exchange, job: Job) -> Any:
         answer = recorded.answer
         parts = (answer, *answer.decisions) if type(answer) is Observe else (answer,)
         unread = any(type(part) is Unknown for part in parts)  # it may be registered by now
@@ -176,7 +178,7 @@ class Player:
             return evolve(answer, call_id=job.effect.call.id)
         return answer
 
-    async def _replayed(self, recorded: Exchange, job: Job, emit: Emit | None) -> Decision:
+    async def _replayed(self, recorded: Exchange, job: Job, emit: Emit | None) -> Any:
         __tracebackhide__ = True
         answer, deltas = recorded.answer, recorded.deltas
         if emit is not None:
@@ -193,11 +195,12 @@ class Player:
         answer = self._answer(recorded, job)
         return Concluded(answer) if recorded.concluded else answer
 
-    async def _really(self, now: Exchange, emit: Emit | None, go: Go) -> Decision:
+    async def _really(self, now: Exchange, emit: Emit | None, go: Proceed) -> Any:
         deltas: list[str] = []
 
-        async def noting(delta: Delta) -> None:
-            deltas.append(delta.text)
+        async def noting(delta: Any) -> None:
+            if type(delta) is Delta:
+                deltas.append(delta.text)
             self._parent.set(outer)  # the reader runs in this context until it asks for more
             await emit(delta)  # type: ignore[misc]
             self._parent.set(now)
@@ -220,13 +223,13 @@ class Player:
         """The conversation that a job belongs to: by its run, or else by the messages before it."""
         scope, messages = job.scope, job.state["messages"]
         thread = self._by_key.get((scope.run, scope.path)) if scope.run else None
-        if thread is None or job.aside:
+        if thread is None or job.consults:
             earlier = (
                 m
                 for m in map(messages.__getitem__, reversed(range(len(messages))))
                 if id(m) in self._by_key
             )
-            last = None if job.aside else next(earlier, None)
+            last = None if job.consults else next(earlier, None)
             source = (
                 self._by_key[id(last)] if last else self._by_key.get((scope.run, scope.path[:-1]))
             )
@@ -234,7 +237,7 @@ class Player:
             if thread is None or (scope.run and last is messages[-1] and type(job.effect) is Think):
                 thread = _Thread(strayed=bool(source and source.strayed))
                 self._threads.setdefault(self._parent.get(), []).append(thread)
-        if not job.aside:
+        if not job.consults:
             if scope.run:
                 self._by_key[scope.run, scope.path] = thread
             if messages:
@@ -273,7 +276,7 @@ def _asked(job: Job) -> Asked:
             )
         return effect
     if type(effect) is Invoke:
-        return effect.call
+        return job.written or effect.call  # recordings match a call as it was written
     return effect if type(effect) is ListTools else Custom(type(effect).__name__, to_text(effect))
 
 
@@ -282,5 +285,5 @@ def _rank(thread: _Thread, job: Job) -> tuple[int, int]:
     if type(job.effect) is not Invoke:
         thread.thinks += 1
         return thread.thinks, -1
-    ids = [slot.call.id for slot in job.state["open_calls"]]
+    ids = [slot.call.id for slot in job.state.open_calls]
     return thread.thinks, ids.index(job.effect.call.id) if job.effect.call.id in ids else 0

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
 from fagent.core.errors import UsageError
-from fagent.loop import world
+from fagent.loop import interceptors
 from fagent.store import lines
 from fagent.store.files import load
 from fagent.store.lines import PathLike
@@ -68,7 +68,7 @@ class Tape:
 @contextmanager
 def playing(player: Player) -> Iterator[None]:
     """Send every thread's jobs to the player."""
-    world.recorders.append(player)
+    interceptors.recorders.append(player)
     try:
         yield
     except Exception:
@@ -76,7 +76,7 @@ def playing(player: Player) -> Iterator[None]:
             player.finish()
         raise
     finally:
-        world.recorders.remove(player)
+        interceptors.recorders.remove(player)
 
 
 @contextmanager
@@ -102,11 +102,11 @@ def recording(
         return
     tape = Tape(path, mode, 'run with recording(..., mode="{}")', live, secrets, vary)
     tape.require()
-    token = world.recorder.set(tape.player)
+    token = interceptors.recorder.set(tape.player)
     try:
         with playing(tape.player):
             yield
     finally:
-        world.recorder.reset(token)
+        interceptors.recorder.reset(token)
     tape.player.finish()
     tape.keep()

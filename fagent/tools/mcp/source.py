@@ -258,7 +258,7 @@ async def _invoke(server: MCP, context: Context) -> Result:  # type: ignore[type
 def _as_listed(context: Context[object]) -> tuple[Listed | None, ToolSpec | None]:
     """The list that has the call's tool. Its `source` is the server's name in this run."""
     for listed in context.state["setup"].listed:
-        for spec in listed.tools:
+        for spec in listed.tools or ():
             if spec.name == context.call.name:
                 return listed, spec
     return None, None

@@ -1,0 +1,31 @@
+"""`Controls`: how other threads and tasks steer or stop a loop while it runs."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from fagent.trace import Trace
+
+
+def _do_nothing() -> None:
+    pass
+
+
+@dataclass(eq=False)
+class Controls:
+    """The loop looks at these between its steps, and whenever `wake` is called."""
+
+    # The loop starts no more work once this is true. The run is not halted, so it can go on later.
+    pause_when: Callable[[Trace[Any]], bool] | None = None
+    # Whether someone may cancel or steer. The loop then runs each job beside it, to stay awake.
+    live: bool = False
+    steers: deque[str] = field(default_factory=deque)  # messages that are yet to be stepped
+    cancelled: bool = False
+    wake: Callable[[], None] = _do_nothing  # the loop sets this before it waits
+    workers: set[object] = field(default_factory=set)  # the threads or tasks that run its jobs
+
+    def cancel(self) -> None:
+        """Halt the run. A running tool has a moment to end, and is in doubt if it does not."""
+        self.cancelled = True
+        self.wake()

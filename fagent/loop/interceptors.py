@@ -1,0 +1,39 @@
+"""Interceptors stand between a job and the world. Recordings and tracing are made of them."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import Any, TypeAlias
+
+from fagent.core.events import Event
+from fagent.loop.agent import Agent
+from fagent.loop.jobs import Job
+
+Emit: TypeAlias = Callable[[Event], Awaitable[None]]  # passes on a piece of a model's reply
+Proceed: TypeAlias = Callable[[Emit | None], Awaitable[Any]]  # carries the job out
+# An interceptor awaits `proceed`, or gives an answer in its place.
+Interceptor: TypeAlias = Callable[[Job, Emit | None, Proceed], Awaitable[Any]]
+
+recorder: ContextVar[Interceptor | None] = ContextVar("recorder", default=None)
+recorders: list[Interceptor] = []  # for threads, which do not inherit their starter's context
+observers: list[Interceptor] = []  # inside the recorder, so that they see only what really runs
+# Each is entered around a whole run of the loop, given the agent and the `scope.run` of its jobs.
+run_observers: list[Callable[[Agent[Any], str], AbstractContextManager[object]]] = []
+
+
+def current_recorder() -> Interceptor | None:
+    """The recording that the code here runs under, if any.
+
+    >>> print(current_recorder())
+    None
+    """
+    return recorder.get() or (recorders[-1] if recorders else None)
+
+
+def intercept(interceptor: Interceptor, job: Job, proceed: Proceed) -> Proceed:
+    """`proceed`, with an interceptor put in front of it.
+
+    >>> intercept(lambda job, emit, proceed: "stopped", None, print)(None)
+    'stopped'
+    """
+    return lambda emit: interceptor(job, emit, proceed)

@@ -1,0 +1,138 @@
+"""Letting the rules judge a job. A rule judges a call as it will really run (law 13)."""
+
+import os
+from collections.abc import Iterator
+
+from fagent.core.decisions import Decision, Doubt, Hold, address
+from fagent.core.effects import Effect, Invoke, Then
+from fagent.core.messages import Call
+from fagent.core.rules import Rule, apply_rule
+from fagent.core.state import State
+from fagent.core.transitions import is_decision
+from fagent.core.values import evolve
+from fagent.loop.jobs import Job
+from fagent.tools.kinds import validate
+
+
+def resolve_call(job: Job, call: Call) -> None:
+    """Find the tool that a call names, and validate its arguments, or note why it cannot run."""
+    allowed = None if job.open is None else job.open.allowed
+    entry = job.speaker.table.select(call.name, job.state.setup, allowed)
+    job.target = entry
+    job.written = call
+    try:
+        job.validated = validate(entry.kind, call, entry.spec)
+        job.problem = None
+    except Exception as error:  # a validator is the user's code, and may raise anything
+        job.validated = None
+        job.problem = error
+
+
+def resolve_key_and_doubt(job: Job, call: Call) -> None:
+    """Find out whether an open call would repeat one that is in doubt. If so, it takes that key."""
+    assert job.open is not None
+    job.doubt = job.open.doubt
+    if job.doubt is None and job.top.doubts:
+        repeated = [doubt for doubt in job.top.doubts if _is_retry(job, call, doubt)]
+        job.doubt = min(repeated, key=lambda doubt: doubt.call.arguments, default=None)
+    job.key = job.open.key or (job.doubt.key if job.doubt else "")
+    if not job.key:
+        job.key = f"{job.scope.run or os.urandom(8).hex()}:{address(job.scope.path, call.id)}"
+
+
+def _is_retry(job: Job, call: Call, doubt: Doubt) -> bool:
+    """Whether the tool would get the same arguments. A model may write 50 once, and then "50"."""
+    if doubt.effect or doubt.call.name != call.name or job.validated is None:
+        return False
+    if doubt.call.args_or(None) == call.args_or(call.arguments):
+        return True
+    try:
+        earlier = validate(job.target.kind, doubt.call, job.target.spec)
+    except Exception:
+        return False
+    return bool(earlier.call.args_or(None) == job.validated.call.args_or(call.arguments))
+
+
+def judge(job: Job, rules: tuple[Rule, ...]) -> Decision | None:
+    """Apply the rules to `job.effect`. Gives the decision that one made in its place, if any."""
+    effect = _without_thens(job, job.effect)
+    if job.open is not None and type(effect) is Invoke:
+        effect = _as_rules_see_it(job, effect)
+
+    earlier: list[tuple[Rule, State]] = []
+    judged_another_call: list[tuple[Rule, State]] = []
+    for rule, state in _rules_with_states(job, rules):
+        outcome = apply_rule(rule, state, effect)
+        if outcome is not effect:
+            outcome = _without_thens(job, outcome)
+            if is_decision(outcome):
+                job.effect = effect
+                return outcome
+            if type(outcome) is Invoke and outcome.call != getattr(effect, "call", None):
+                resolve_call(job, outcome.call)
+                outcome = evolve(outcome, call=_call_to_run(job))
+                judged_another_call = earlier.copy()
+            effect = outcome
+        earlier.append((rule, state))
+    job.effect = effect
+    return _hold_on_second_look(effect, judged_another_call)
+
+
+def _hold_on_second_look(effect: Effect, rules: list[tuple[Rule, State]]) -> Hold | None:
+    """A rule that rewrites a call must not get it past an approval that stands before that rule."""
+    for rule, state in rules:
+        if type(effect) is not Invoke:
+            break
+        outcome = apply_rule(rule, state, effect)
+        while type(outcome) is Then:
+            outcome = outcome.effect
+        if type(outcome) is Hold:
+            return outcome
+        if type(outcome) is Invoke:
+            effect = evolve(effect, satisfied=outcome.satisfied)
+    return None
+
+
+def _as_rules_see_it(job: Job, effect: Invoke) -> Invoke:
+    assert job.open is not None
+    return evolve(
+        effect,
+        call=_call_to_run(job),
+        interrupted=job.doubt is not None and not job.target.idempotent,
+        approvals=job.open.approvals,
+        deps=job.deps,
+        key=job.key,
+    )
+
+
+def _call_to_run(job: Job) -> Call:
+    """Rules see a call that is invalid or unknown as it was written."""
+    assert job.written is not None
+    return job.written if job.validated is None else job.validated.call
+
+
+def _without_thens(job: Job, outcome: Effect | Decision) -> Effect | Decision:
+    """What is inside any `Then`s. Their functions are kept on the job, for `conclude`."""
+    while type(outcome) is Then:
+        job.thens = (outcome.function, *job.thens)
+        outcome = outcome.effect
+    return outcome
+
+
+def _rules_with_states(job: Job, rules: tuple[Rule, ...]) -> Iterator[tuple[Rule, State]]:
+    """A sub-agent's calls pass its parents' rules first, so that it cannot get round them.
+
+    Such a rule sees the sub-agent's state. Its `data` has the parents' keys too.
+    """
+    if job.open is not None:
+        parents = job.scope.parents
+        for depth, parent in enumerate(parents):
+            if parent.rules:
+                data = parent.data
+                for lower in parents[depth + 1 :]:
+                    data = data.update(lower.data)
+                state = evolve(job.view, data=data.update(job.view.data))
+                for rule in parent.rules:
+                    yield rule, state
+    for rule in rules:
+        yield rule, job.view

@@ -1,0 +1,162 @@
+"""What may start, and in which order (law 11).
+
+A reply's calls run stage by stage: a write has a stage to itself, and read-only calls and
+sub-agents that stand next to each other share one. Sub-agents that share a stage each go at their
+own pace, but they take turns to write.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fagent.core.calls import start_together
+from fagent.core.effects import Effect, Invoke, next_request
+from fagent.core.state import RUNNING, OpenCall, State, open_call
+from fagent.core.values import make
+
+Path = tuple[str, ...]  # the ids of the calls that lead to a sub-agent; () is the top agent
+
+
+def ready(state: State, path: Path = ()) -> list[Effect]:
+    """The effects that start together next, given that nothing is running. It is pure.
+
+    With a `path`, it gives those of one sub-agent, given that nothing is running inside it.
+
+    >>> from fagent import Act, Ask, Call, Configure, fold, start
+    >>> act = Act([Call("look"), Call("look"), Call("pay")])
+    >>> state = fold(start(), [Configure(read_only=("look",)), Ask("Buy tea."), act])
+    >>> [effect.call.name for effect in ready(state)]
+    ['look', 'look']
+    """
+    if state.status == "thinking" and not path:
+        return [next_request(state)]
+    if state.status != "acting":
+        return []
+    if path:
+        open = open_call(state, path[0])
+        stage = [open] if open is not None and open.runnable else []
+    else:
+        stage = _next_stage(state.open_calls)
+
+    effects: list[Effect] = []
+    for open in stage:
+        if open.child is not None and open.child.status in RUNNING:
+            for inner in ready(open.child, path[1:]):
+                effects.append(make(Invoke, call=open.call, inner=inner))
+        elif len(path) <= 1:  # a tool, or a sub-agent that is to be started or has ended
+            effects.append(make(Invoke, call=open.call))
+    if state.setup.speaker.parallel is False:
+        return effects[:1]  # its sub-agents' calls run in turn too
+    return effects
+
+
+def _next_stage(calls: Sequence[OpenCall]) -> list[OpenCall]:
+    """The first call that can run, and those that start with it. Held calls block nothing."""
+    stage: list[OpenCall] = []
+    for open in calls:
+        if stage and open.stage != stage[0].stage:
+            break
+        if open.result is None and open.runnable and (not stage or start_together(stage[0], open)):
+            stage.append(open)
+    return stage
+
+
+@dataclass(frozen=True, eq=False)
+class Work:
+    """An effect, and its place among the others that are under way."""
+
+    effect: Effect
+    path: Path  # the agent that it belongs to; starting and ending a sub-agent belong to that one
+    write_lock: Path | None  # of the work that has the same lock, only one is under way at a time
+
+
+def _as_work(state: State, effect: Effect) -> Work:
+    path: Path = ()
+    lock: Path | None = None
+    inner: Effect | None = effect
+    while isinstance(inner, Invoke):
+        call = inner.call
+        speaker = state.setup.speaker
+        if lock is None and speaker.parallel is not True:
+            lock = path  # the highest agent that orders its writes orders all that are below it
+        open = open_call(state, call.id)
+        child = None if open is None else open.child
+        if child is None and call.name not in speaker.sub_agents:
+            may_overlap = speaker.parallel is True or state.setup.is_read_only(call.name)
+            return Work(effect, path, None if may_overlap else lock)
+        path = (*path, call.id)
+        inner = inner.inner
+        if child is not None:
+            state = child
+    return Work(effect, path, None)
+
+
+def _is_still_due(state: State | None, effect: Effect | None) -> bool:
+    """Work can lapse while it waits for its turn, as when a rule halts the run."""
+    while isinstance(effect, Invoke):
+        if state is None or state.status != "acting":
+            return False
+        open = open_call(state, effect.call.id)
+        if open is None or not open.runnable:
+            return False
+        state = open.child
+        effect = effect.inner
+    return True
+
+
+class Agenda:
+    """The work of one stage of the top agent, from its start until all of it is done.
+
+    When a sub-agent takes a step, only that sub-agent is looked at again. So a step costs the same
+    however many sub-agents there are.
+    """
+
+    def __init__(self, state: State, effects: Sequence[Effect]) -> None:
+        self._due: deque[Work] = deque()
+        self._unfinished: Counter[Path] = Counter()  # how much work each agent has under it
+        self._taken_locks: set[Path] = set()
+        self._waiting_for_lock: defaultdict[Path, deque[Work]] = defaultdict(deque)
+        self._add(state, effects)
+
+    def next(self, state: State) -> Work | None:
+        """The work to judge and start now. None if the rest must wait for work that is running."""
+        while self._due:
+            work = self._due.popleft()
+            lock = work.write_lock
+            if lock in self._taken_locks:
+                self._waiting_for_lock[lock].append(work)
+                continue
+            if lock is not None:
+                self._taken_locks.add(lock)
+            if _is_still_due(state, work.effect):
+                return work
+            self.done(work, state)
+        return None
+
+    def done(self, work: Work, state: State) -> None:
+        """Note that the work's decision has been stepped, and add the work that follows from it."""
+        for depth in range(len(work.path) + 1):
+            self._unfinished[work.path[:depth]] -= 1
+
+        # A sub-agent with nothing left to do may have ended, and so let the agent above it go on.
+        path = work.path
+        while path and not self._unfinished[path]:
+            self._add(state, ready(state, path))
+            path = path[:-1]
+
+        lock = work.write_lock
+        if lock is not None:
+            self._taken_locks.remove(lock)
+            if self._waiting_for_lock[lock]:
+                self._due.appendleft(self._waiting_for_lock[lock].popleft())
+
+    def _add(self, state: State, effects: Sequence[Effect]) -> None:
+        """New work goes first, so a sub-agent reaches its model before the next one is started.
+
+        A budget relies on that: each sub-agent that is thinking has a model call in flight.
+        """
+        for effect in reversed(effects):
+            work = _as_work(state, effect)
+            self._due.appendleft(work)
+            for depth in range(len(work.path) + 1):
+                self._unfinished[work.path[:depth]] += 1
