@@ -91,12 +91,15 @@ class Run(NamedTuple):
 class Format(NamedTuple):
     """A format in which one JSON object holds one or more whole runs.
 
-    A bare list of messages is given to it as `{"messages": [...]}`.
+    A bare list of messages is given to it as `{"messages": [...]}`. `long_list` names the key of a
+    list of runs, and the keys that those runs need. If a file has them before the list, the list
+    comes as an iterator, and is never in memory whole.
     """
 
     name: str
     recognises: Callable[[Record], bool]
     runs: Callable[[Record, Neighbours], Iterable[Run]]
+    long_list: tuple[str, tuple[str, ...]] | None = None
 
 
 class Line(NamedTuple):

@@ -7,14 +7,15 @@ never in memory whole.
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
 from fagent.core.errors import FormatError
 from fagent.transcripts.archives import unpacked
 from fagent.transcripts.entries import Line, Note
-from fagent.transcripts.fields import Untrusted
+from fagent.transcripts.fields import Record, Untrusted
 
 _CHUNK = 2**18
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")  # files that were joined keep their byte-order marks
@@ -31,21 +32,33 @@ class _CutShort(FormatError):
     """The file ends inside a value."""
 
 
-def values_in(file: io.BufferedReader, notes: list[str]) -> Iterator[Line]:
+def values_in(
+    file: io.BufferedReader, notes: list[str], long_lists: Mapping[str, Collection[str]] = {}
+) -> Iterator[Line]:
     """Each value with its place. If the first is a list, it comes as an iterator of `Line`.
+
+    If it is an object, a list in it under a key of `long_lists` comes as an iterator too, once the
+    keys that it needs have been read. Keys after that list are passed over.
 
     A last value that is cut short is left out, and `notes` gains a sentence that says so.
     """
     scanner = _Scanner(unpacked(file))
     if not scanner.peek():
         raise FormatError("it is empty")
-    place = f"line {scanner.line}"
+    start = scanner.line
+    place = f"line {start}"
     if scanner.peek() == "[":
         yield Line(place, scanner.items())
+    elif scanner.peek() == "{":
+        yield from (Line(place, value) for value in scanner.first_object(long_lists))
     else:
         yield Line(place, scanner.value())
-    while scanner.peek():
-        place = f"line {scanner.line}"
+    while True:
+        scanner.follows_one_line = scanner.line == start
+        if not scanner.peek():
+            return
+        start = scanner.line
+        place = f"line {start}"
         try:
             yield Line(place, scanner.value())
         except _CutShort:
@@ -80,7 +93,7 @@ class _Scanner:
         self._file = io.TextIOWrapper(buffered, encoding, errors="surrogateescape")
         self._text = ""
         self._at = 0
-        self._on_one_line = False  # whether the previous value was
+        self.follows_one_line = False  # whether the file's previous value took one line
         self.line = 1
 
     def peek(self) -> str:
@@ -109,7 +122,7 @@ class _Scanner:
                 raise FormatError(f"line {self.line}: a number has too many digits") from None
             if end < len(self._text) or not self._read_more():  # a number may go on
                 self._require_unicode(end)
-                self._on_one_line = self._move_to(end) == 0
+                self._move_to(end)
                 return value
 
     def items(self) -> Iterator[Line]:
@@ -118,24 +131,53 @@ class _Scanner:
         index = 0
         while self.peek() != "]":
             if index:
-                self._pass_comma()
+                self._pass(",")
             yield Line(f"item {index}", self.value())
             index += 1
         self._at += 1
 
-    def _pass_comma(self) -> None:
-        if self.peek() != ",":
-            cause = "a comma is missing" if self.peek() else "it is cut short inside a list"
+    def first_object(self, long_lists: Mapping[str, Collection[str]]) -> Iterator[Record]:
+        """The object that starts here, once: at its long list if it has one, or else at its end."""
+        members: Record = {}
+        is_given = False
+        self._at += 1
+        while self.peek() != "}":
+            if members:
+                self._pass(",")
+            key = self._key()
+            has_needed = key in long_lists and members.keys() >= set(long_lists[key])
+            if has_needed and self.peek() == "[" and not is_given:
+                items = (item.value for item in self.items())
+                is_given = True
+                yield members | {key: items}
+                deque(items, maxlen=0)  # moves past whatever the format left unread
+            else:
+                members[key] = self.value()
+        self._at += 1
+        if not is_given:
+            yield members
+
+    def _key(self) -> str:
+        if self.peek() not in ('"', ""):
+            raise FormatError(f"line {self.line}: it is not valid JSON (a key needs double quotes)")
+        key: str = self.value()
+        self._pass(":")
+        return key
+
+    def _pass(self, mark: str) -> None:
+        if self.peek() != mark:
+            missing = "a comma is missing" if mark == "," else "a colon is missing"
+            cause = missing if self.peek() else "it is cut short"
             raise FormatError(f"line {self.line}: {cause}")
         self._at += 1
-        if self.peek() == "]":
-            raise FormatError(f"line {self.line}: the list ends with a comma, which JSON forbids")
+        if self.peek() in ("]", "}") and mark == ",":
+            raise FormatError(
+                f"line {self.line}: a comma follows the last item, which JSON forbids"
+            )
 
-    def _move_to(self, position: int) -> int:
-        newlines = self._text.count("\n", self._at, position)
-        self.line += newlines
+    def _move_to(self, position: int) -> None:
+        self.line += self._text.count("\n", self._at, position)
         self._at = position
-        return newlines
 
     def _read_more(self) -> bool:
         """The window grows fourfold, so parsing a large value again takes linear time in all."""
@@ -164,7 +206,7 @@ class _Scanner:
             return FormatError(f"line {line}: it is a merge conflict marker; keep one side")
         if not rest.startswith(("{", "[", '"')) and rest:
             return NotJson(f"line {line}: it is not JSON, as it starts with {rest[:20]!r}")
-        if self._on_one_line and "\n" in rest[: error.pos - self._at + 1]:
+        if self.follows_one_line and "\n" in rest[: error.pos - self._at + 1]:
             return FormatError(f"line {self.line}: it is cut short, and more lines follow it")
         in_text = error.msg.startswith("Unterminated string")
         if at_end and (in_text or _PART_OF_A_TOKEN.fullmatch(self._text, error.pos)):

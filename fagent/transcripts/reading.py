@@ -25,6 +25,7 @@ from fagent.transcripts.neighbours import Neighbours, file_within
 ABOUT = "fagent.transcripts"  # the key in `meta` that says where a run came from
 _RECOGNISED_WITHIN = 20  # lines: a log may start with some that are particular to no format
 _SKIPPED_SHOWN = 10
+_LONG_LISTS = dict(f.long_list for f in FORMATS if isinstance(f, Format) and f.long_list)
 _KNOWN = f"fagent reads {', '.join(form.name for form in FORMATS)}"
 
 
@@ -156,7 +157,7 @@ def _runs_in_file(
             for run in inspect_ai.runs_in_archive(archive, neighbours):
                 yield inspect_ai.FORMAT.name, run
         else:
-            yield from _runs(values_in(file, notes), neighbours)
+            yield from _runs(values_in(file, notes, _LONG_LISTS), neighbours)
     except RecursionError:
         raise FormatError("it is nested too deeply") from None
 

@@ -80,7 +80,12 @@ LAYOUTS = {
     "Claude Code, one session": (claude_code_lines, "", "\n", ""),
     "tau-bench, a list of runs": (tau_bench_runs, "[", ",", "]"),
     "OpenTelemetry spans": (spans, "", "\n", ""),
-    "tau2-bench, one object": (tau2_bench_runs, '{"simulations": [', ",", "]}"),
+    "tau2-bench, one object": (
+        tau2_bench_runs,
+        '{"info": {}, "tasks": [], "simulations": [',
+        ",",
+        "]}",
+    ),
 }
 
 

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import tracemalloc
 import zipfile
 
 import pytest
@@ -113,7 +114,10 @@ def test_a_file_cut_anywhere_in_its_last_value_opens_up_to_there_and_says_so(ope
         (lines(TALK) + '{"role":\n' + lines(TALK), "line 3: it is cut short, and more lines"),
         (lines(TALK) + "{'role': 'user'}\n", "line 3: it is not valid JSON"),
         (lines(TALK) + '{"role": "user",}', "line 3: it is not valid JSON"),
-        (dumps(TALK)[:-1] + ",]", "line 1: the list ends with a comma"),
+        (dumps(TALK)[:-1] + ",]", "line 1: a comma follows the last item"),
+        (dumps(OPENAI, indent=1)[:-2], r"line \d+: it is cut short"),
+        ('{"messages" []}', "line 1: a colon is missing"),
+        ("{messages: []}", "line 1: .*a key needs double quotes"),
         (lines(TALK) + "=======\n", "line 3: it is a merge conflict"),
         (dumps([user("é")]).encode("latin-1"), "line 1: it is not UTF-8"),
         ("[" * 100_000, "line 1: it is nested too deeply"),
@@ -158,6 +162,19 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused(opened, monkeypatch, 
 
 def test_a_role_is_read_in_any_case(one_run):
     assert one_run({"role": "User ", "content": "q"}, assistant("a")) == from_openai(TALK)
+
+
+def test_the_runs_in_one_object_are_not_all_in_memory_at_once(opened):
+    sample = {"messages": TALK, "events": [{"event": "info", "data": "x" * 100_000}]}
+    log = {"eval": {"task": "t"}, "plan": {}, "samples": [sample] * 100, "reductions": []}
+    content = dumps(log).encode()
+    tracemalloc.start()
+    try:
+        assert opened(content) == [from_openai(TALK)] * 100
+        assert tracemalloc.get_traced_memory()[1] < len(content) / 3
+    finally:
+        tracemalloc.stop()
+    assert opened(dumps(dict(reversed(log.items())))) == [from_openai(TALK)] * 100
 
 
 def test_a_pipe_is_read():

@@ -66,9 +66,10 @@ def recognises(log: Record) -> bool:
 
 def runs(log: Record, neighbours: Neighbours) -> Iterator[Run]:
     """Each epoch of each sample is a run."""
-    for at, sample in enumerate(records(log, "samples") if "eval" in log else [log]):
+    samples = log.get("samples", ()) if "eval" in log else [log]
+    for at, sample in enumerate(sequence(samples, "'samples'")):
         with located(f"samples[{at}]"):
-            run = _run(sample, inner(log, "eval"), neighbours)
+            run = _run(record(sample, "a sample"), inner(log, "eval"), neighbours)
         yield run
 
 
@@ -329,4 +330,4 @@ def _reply(message: Record, pieces: list[Piece], event: Record) -> Said:
     )
 
 
-FORMAT = Format("Inspect", recognises, runs)
+FORMAT = Format("Inspect", recognises, runs, long_list=("samples", ("eval", "plan")))

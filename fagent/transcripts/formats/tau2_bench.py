@@ -13,7 +13,9 @@ from fagent.transcripts.fields import (
     located,
     number,
     only,
+    record,
     records,
+    sequence,
     text,
     without,
 )
@@ -25,7 +27,7 @@ from fagent.transcripts.pieces import each_message, tools_of, unknown_message
 def recognises(results: Record) -> bool:
     """Whether it is a file of results, or one simulation."""
     is_simulation = {"task_id", "termination_reason", "messages"} <= results.keys()
-    return is_simulation or isinstance(results.get("simulations"), list)
+    return is_simulation or isinstance(results.get("simulations"), list | Iterator)
 
 
 def runs(results: Record, neighbours: Neighbours) -> Iterator[Run]:
@@ -34,9 +36,10 @@ def runs(results: Record, neighbours: Neighbours) -> Iterator[Run]:
     model = as_text(dig(results, "info", "agent_info", "llm"))
     tools = _tools(environment)
     tasks = {as_text(task.get("id")): task for task in records(results, "tasks")}
-    simulations = records(results, "simulations") if "simulations" in results else [results]
-    for at, simulation in enumerate(simulations):
+    simulations = sequence(results.get("simulations", [results]), "'simulations'")
+    for at, item in enumerate(simulations):
         with located(f"simulations[{at}]"):
+            simulation = record(item, "a simulation")
             policy = text(simulation, "policy", "") or text(environment, "policy", "")
             entries: list[Entry] = [Setup(policy, model, tools)]
             entries += each_message(simulation.get("messages", []), _entries)
@@ -97,4 +100,4 @@ def _result(message: Record) -> Said | Note:
     )
 
 
-FORMAT = Format("tau2-bench", recognises, runs)
+FORMAT = Format("tau2-bench", recognises, runs, long_list=("simulations", ("info", "tasks")))
