@@ -2,15 +2,18 @@
 
 import os
 import threading
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import Any, Self, TypeVar, overload
 
+from fagent.core.decisions import Decision
 from fagent.core.errors import UsageError
 from fagent.journal import ledger, memory_table
 from fagent.journal.database import open_database
+from fagent.journal.follow import Follower
 from fagent.journal.ledger import RunInfo, Stored
 from fagent.journal.log import Log
 from fagent.loop.waiting import ASYNC
@@ -41,6 +44,37 @@ class Journal:
         """The run as stored so far. It takes no claim, so it works beside a live writer."""
         stored = self._read(id, strict)
         return ledger.with_doubts(stored.trace, stored.intents).typed(output)
+
+    def follow(
+        self, id: str, after: int = 0, *, timeout: float | None = None
+    ) -> Iterator[Decision]:
+        """A run's decisions after its first `after`, as they are stored, from any process.
+
+        It ends when the run is done, halted or waiting. If the writer dies, it waits for the next
+        one, or raises `TimeoutError` once nothing has been stored for `timeout` seconds.
+
+        >>> from fagent import Agent, Finish, run
+        >>> journal = Journal(":memory:")
+        >>> _ = run(Agent(lambda think: Finish("Hello.")), "Hi", journal=journal, id="a")
+        >>> list(journal.follow("a", after=1))
+        [Ask(content='Hi'), Finish(text='Hello.')]
+        """
+        follower = Follower(self.database, id, after, timeout)
+        while not follower.finished:
+            time.sleep(follower.pause)
+            yield from follower.read()
+
+    async def afollow(
+        self, id: str, after: int = 0, *, timeout: float | None = None
+    ) -> AsyncIterator[Decision]:
+        """As `follow`, for `async for`."""
+        import asyncio
+
+        follower = Follower(self.database, id, after, timeout)
+        while not follower.finished:
+            await asyncio.sleep(follower.pause)
+            for decision in await ASYNC.call(follower.read):
+                yield decision
 
     def __contains__(self, id: str) -> bool:
         return bool(

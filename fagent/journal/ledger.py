@@ -112,6 +112,23 @@ def check_id(id: object) -> str:
     return id
 
 
+class Head(NamedTuple):
+    """Where a stored run has got to."""
+
+    run: int
+    entries: int
+    status: str
+
+
+def head(database: Database, id: str) -> Head | None:
+    """The end of a stored run, without reading the rest."""
+    sql = """SELECT r.run, e.seq + 1, e.status FROM fagent_runs r CROSS JOIN fagent_entries e
+        WHERE r.id = ? AND e.run = r.run
+        AND e.seq = (SELECT max(seq) FROM fagent_entries WHERE run = r.run)"""
+    found = database.query(sql, id)
+    return Head(*found[0]) if found else None
+
+
 def read(database: Database, id: str, known: Stored | None, strict: bool = True) -> Stored | None:
     """The stored run. Only the entries after those in `known` are read and folded."""
     found = database.query("SELECT run, origin FROM fagent_runs WHERE id = ?", check_id(id))
