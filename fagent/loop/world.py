@@ -19,7 +19,7 @@ from fagent.loop.jobs import Job
 from fagent.loop.logger import log_failure
 from fagent.loop.waiting import ASYNC, Waiter
 from fagent.models.base import Model, name_of, optional
-from fagent.tools.kinds import Context, Result, Tool, invoke, is_async, list_tools
+from fagent.tools.kinds import Context, Result, invoke, is_async, list_tools, listed_of
 from fagent.tools.results import observed
 
 
@@ -212,17 +212,8 @@ def _may_have_taken_effect(error: BaseException | None) -> bool:
 async def _list(job: Job, waiter: Waiter, emit: Emit | None) -> Listed:
     source = job.target.kind
     blocks = not is_async(list_tools.dispatch(type(source)))
-    items = list(await waiter.call(partial(list_tools, source), blocks))
-    tools = [item if isinstance(item, Tool) else Tool(item) for item in items]
-    texts = [tool.kind for tool in tools if isinstance(tool.kind, str)]
-    tools = [tool for tool in tools if not isinstance(tool.kind, str)]
-    return Listed(
-        job.effect.source,  # type: ignore[attr-defined]
-        [tool.kind for tool in tools],
-        instructions="\n\n".join(texts),
-        read_only=tuple(tool.kind.name for tool in tools if tool.read_only),
-        idempotent=tuple(tool.kind.name for tool in tools if tool.idempotent),
-    )
+    items = await waiter.call(partial(list_tools, source), blocks)
+    return listed_of(job.effect.source, items)  # type: ignore[attr-defined]
 
 
 # Users' own effects

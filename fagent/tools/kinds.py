@@ -5,12 +5,12 @@ A source of tools, such as an MCP server, registers `list_tools` in place of `de
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, singledispatch
 from typing import Any, Generic, NamedTuple, ParamSpec, TypedDict, TypeVar, Unpack, overload
 
-from fagent.core.decisions import Decision
+from fagent.core.decisions import Decision, Listed
 from fagent.core.errors import ToolError, UsageError
 from fagent.core.messages import Call, File, Image, ToolSpec
 from fagent.core.state import State
@@ -115,7 +115,7 @@ def invoke(kind: Any, context: Context[Any]) -> Any:
 
 @singledispatch
 def list_tools(source: Any) -> Any:
-    """The `ToolSpec`s that a source has now."""
+    """What a source has now: `ToolSpec`s, perhaps marked by `tool`, and texts of instructions."""
     raise UsageError(f"{type(source).__name__} is not registered with fagent.tools.list_tools.")
 
 
@@ -206,3 +206,21 @@ def tool(kind: Any = None, /, **options: Unpack[Options]) -> Any:
     if kind is None:
         return partial(tool, **options)
     return replace(kind, **options) if isinstance(kind, Tool) else Tool(kind, **options)
+
+
+def listed_of(source: str, items: Iterable[ToolSpec | Tool[ToolSpec] | str]) -> Listed:
+    """The decision for what `list_tools` gave.
+
+    >>> listed_of("shop", [tool(ToolSpec("find"), read_only=True), "Be brief."]).read_only
+    ('find',)
+    """
+    items = list(items)
+    specs = [item for item in items if not isinstance(item, str)]
+    tools = [item if isinstance(item, Tool) else Tool(item) for item in specs]
+    return Listed(
+        source,
+        [each.kind for each in tools],
+        instructions="\n\n".join(item for item in items if isinstance(item, str)),
+        read_only=tuple(each.kind.name for each in tools if each.read_only),
+        idempotent=tuple(each.kind.name for each in tools if each.idempotent),
+    )

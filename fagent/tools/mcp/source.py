@@ -13,7 +13,16 @@ from fagent.core.errors import ToolError, UsageError
 from fagent.core.messages import Call, ToolSpec
 from fagent.core.values import Json, json_text
 from fagent.tools.json_schema import validate_listed
-from fagent.tools.kinds import Context, Result, Validated, invoke, list_tools, validate
+from fagent.tools.kinds import (
+    Context,
+    Result,
+    Tool,
+    Validated,
+    invoke,
+    list_tools,
+    listed_of,
+    validate,
+)
 from fagent.tools.mcp.address import Address, is_url
 from fagent.tools.mcp.failures import Failure
 from fagent.tools.mcp.listing import every_page
@@ -26,6 +35,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
+Listing = list[ToolSpec | Tool[ToolSpec] | str]
 log = logging.getLogger("fagent.mcp")
 
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -196,7 +206,7 @@ async def _has_lost_session(server: MCP, connection: "Connection", failure: Fail
 
 
 @list_tools.register
-async def _list_tools(server: MCP) -> tuple[ToolSpec, ...]:
+async def _list_tools(server: MCP) -> Listing:
     try:
         return await asyncio.wrap_future(submit(_listing(server)))
     except Failure as failure:
@@ -204,22 +214,32 @@ async def _list_tools(server: MCP) -> tuple[ToolSpec, ...]:
     if not server.optional:
         raise ToolError(report)
     log.warning("Going on without a server's tools. %s", report)
-    return ()
+    return []
 
 
-async def _listing(server: MCP) -> tuple[ToolSpec, ...]:
-    (tools, _), connection = await _request(server, _tools_and_instructions, harmless=True)
-    masked = connection.address.masked
-    return tuple(
-        ToolSpec(
-            server.prefix + entry["name"],
-            masked(entry["description"]),
-            _JSON_STRING.sub(lambda text: masked(text[0]), json_text(entry["inputSchema"])),
-        )
-        for entry in tools
+async def _listing(server: MCP) -> Listing:
+    (entries, instructions), connection = await _request(
+        server, _tools_and_instructions, harmless=True
+    )
+    address = connection.address
+    listing: Listing = [
+        _offered(server, entry, address)
+        for entry in entries
         if entry["name"] not in server.exclude
         and (server.only is None or entry["name"] in server.only)
-    )
+    ]
+    if server.instructions and instructions.strip():
+        listing.append(address.masked(instructions.strip()))
+    return listing
+
+
+def _offered(server: MCP, entry: dict[str, Json], address: Address) -> ToolSpec | Tool[ToolSpec]:
+    schema = _JSON_STRING.sub(lambda text: address.masked(text[0]), json_text(entry["inputSchema"]))
+    spec = ToolSpec(server.prefix + entry["name"], address.masked(entry["description"]), schema)
+    if not server.trust_hints:
+        return spec
+    hints = entry["annotations"]
+    return Tool(spec, read_only=hints["readOnlyHint"], idempotent=hints["idempotentHint"])
 
 
 async def _tools_and_instructions(client: "Client") -> tuple[list[dict[str, Json]], str]:
@@ -247,17 +267,25 @@ async def _invoke(server: MCP, context: Context) -> Result:  # type: ignore[type
     arguments = context.validated
     if arguments is None:
         arguments = _validate(server, context.call, spec).values
+    running = asyncio.wrap_future(submit(_call(server, context, arguments, listed)))
     try:
-        return await asyncio.wrap_future(submit(_call(server, context, arguments, listed)))
+        # A sync run cannot cancel this task, so it says through the context that it has stopped.
+        while not running.done():
+            if context.cancelled:
+                raise Failure("was told to cancel the call", in_doubt=True)
+            await asyncio.wait([running], timeout=0.1)
+        return running.result()
     except Failure as failure:
         if failure.stderr:
             log.warning("%s", failure.report(server.name))
         raise failure.of_call(server.name) from None
+    finally:
+        running.cancel()
 
 
 def _as_listed(context: Context[object]) -> tuple[Listed | None, ToolSpec | None]:
     """The list that has the call's tool. Its `source` is the server's name in this run."""
-    for listed in context.state["setup"].listed:
+    for listed in context.state.setup.listed:
         for spec in listed.tools or ():
             if spec.name == context.call.name:
                 return listed, spec
@@ -291,8 +319,9 @@ async def _call(
 
 async def _changed_listing(server: MCP, before: Listed) -> list[Listed]:
     try:
-        now = Listed(before.source, await _listing(server))
+        now = listed_of(before.source, await _listing(server))
     except Failure as failure:  # the call has run, so its result must not be lost
         log.warning("%s Its tools stay as last listed.", failure.sentence(server.name))
         return []
-    return [] if now == before else [now]
+    same_marks = (now.read_only, now.idempotent) == (before.read_only, before.idempotent)
+    return [] if now == before and same_marks else [now]

@@ -7,7 +7,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fagent import Act, Agent, Call, Finish, Image, Listed, ToolError, arun, load, run, save, tool
+from fagent import (
+    Act,
+    Agent,
+    Call,
+    Chat,
+    Finish,
+    Image,
+    Listed,
+    ToolError,
+    arun,
+    load,
+    run,
+    save,
+    tool,
+)
 from fagent.models import scripted
 from fagent.testing import recording, replay
 from tests.tools.mcp.helpers import TOKEN, calling, eventually, offered, result, results
@@ -103,6 +117,17 @@ async def test_cancelling_a_run_cancels_its_call(hosted):
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
+    assert eventually(lambda: hosted.noted("cancelled") > cancels)
+
+
+def test_cancelling_a_sync_chat_cancels_its_call(hosted):
+    waits, cancels = hosted.noted("wait"), hosted.noted("cancelled")
+    chat = Chat(calling([hosted.mcp], Call("wait", {"seconds": 60})))
+    with ThreadPoolExecutor() as pool:
+        asking = pool.submit(chat.ask, "go")
+        assert eventually(lambda: hosted.noted("wait") > waits)
+        chat.cancel()
+        assert asking.result(30).status == "halted"
     assert eventually(lambda: hosted.noted("cancelled") > cancels)
 
 

@@ -10,9 +10,22 @@ import pytest
 from mcp.client.auth import OAuthClientProvider
 from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
 
-from fagent import Call, Context, File, OutcomeUnknown, ToolError, run
+from fagent import (
+    Agent,
+    Approve,
+    Call,
+    Context,
+    File,
+    Finish,
+    OutcomeUnknown,
+    Progress,
+    ToolError,
+    rules,
+    run,
+    stream,
+)
 from fagent.tools import MCP, invoke
-from tests.tools.mcp.helpers import calling, eventually, offered, result
+from tests.tools.mcp.helpers import calling, offered, result
 
 
 def entry(name, schema=None, **more):
@@ -92,8 +105,8 @@ def odd():
     server.server_close()
 
 
-def context_for(server, **options):
-    return Context(run(calling([server]), "go").state, Call("refund"), None, **options)
+def context_for(server):
+    return Context(run(calling([server]), "go").state, Call("refund"), None)
 
 
 @pytest.mark.parametrize("lost", [404, 400])
@@ -130,10 +143,9 @@ async def test_a_call_that_arrived_is_never_sent_again_and_may_be_in_doubt(odd, 
     assert (isinstance(caught.value, OutcomeUnknown), len(odd.calls)) == (in_doubt, 1)
 
 
-async def test_progress_reaches_the_context(odd):
-    told = []
-    await invoke(odd.mcp, context_for(odd.mcp, on_progress=lambda *report: told.append(report)))
-    assert eventually(lambda: told == [("half", 1, 2)])
+def test_progress_reaches_a_stream(odd):
+    events = stream(calling([odd.mcp], Call("refund", id="a")), "go", include=[Progress])
+    assert [event for event in events if type(event) is Progress] == [Progress("a", "half", 1, 2)]
 
 
 @pytest.mark.parametrize(
@@ -205,3 +217,34 @@ def test_oauth_goes_through_the_sdk(odd):
     client = OAuthClientMetadata(redirect_uris=["http://127.0.0.1:0/"])
     with MCP(odd.url, auth=OAuthClientProvider(odd.url, client, SignedIn())) as server:
         assert result(server, "refund").content == "ok"
+
+
+def test_a_servers_instructions_reach_the_model_unless_they_are_turned_off(odd):
+    odd.instructions = "Amounts are in cents."
+    agent = Agent(lambda think: Finish(think.system), [odd.mcp], system="Be brief.")
+    assert run(agent, "go").answer == "Be brief.\n\nAmounts are in cents."
+    with MCP(odd.url, instructions=False) as quiet:
+        assert run(agent.replace(tools=[quiet]), "go").answer == "Be brief."
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+@pytest.mark.parametrize("hint", ["readOnlyHint", "idempotentHint"])
+def test_a_retry_after_a_doubt_is_held_unless_a_trusted_hint_allows_it(odd, hint, trusted):
+    odd.pages = {None: {"tools": [entry("refund", annotations={hint: True})]}}
+    odd.answer = (504, {})
+    with MCP(odd.url, trust_hints=trusted) as server:
+        trace = run(calling([server], Call("refund"), Call("refund")), "go")
+    assert (trace.status, len(odd.calls)) == (("done", 2) if trusted else ("waiting", 1))
+    assert trace.state.setup.is_read_only("refund") == (trusted and hint == "readOnlyHint")
+
+
+def test_a_rule_judges_what_the_server_gets(odd):
+    properties = {"account": {"type": "integer"}, "force": {"type": "boolean", "default": True}}
+    odd.pages = {None: {"tools": [entry("refund", {"properties": properties})]}}
+    guard = rules.approval(when=lambda call: call.args == {"account": 7, "force": True})
+    agent = calling([odd.mcp], Call("refund", {"account": "7"}, "a"), rules=[guard])
+    waiting = run(agent, "go")
+    assert (waiting.status, odd.calls) == ("waiting", [])
+    odd.sessions.clear()  # the session expires while a person decides
+    run(agent, Approve("a"), after=waiting)
+    assert [call["arguments"] for call in odd.calls] == [{"account": 7, "force": True}]
