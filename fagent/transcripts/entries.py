@@ -21,8 +21,8 @@ from fagent.transcripts.neighbours import Neighbours
 class Said(NamedTuple):
     """A message of a log.
 
-    Its role is `user`, `assistant`, `tool`, `system`, `developer` or `notice`. A notice is what
-    the agent's program told the model in the user's place.
+    Its role is `user`, `assistant`, `tool`, `system`, `developer` or `notice`. A notice asks no
+    new question: the agent's program wrote it, or the user added it while the agent worked.
     """
 
     role: str

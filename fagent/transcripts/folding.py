@@ -18,6 +18,7 @@ from fagent.core.decisions import (
     Observe,
     Resume,
     SetData,
+    Steer,
 )
 from fagent.core.messages import Call
 from fagent.trace import Trace
@@ -133,7 +134,11 @@ class _Folder:
 
     def _ask(self, message: Said) -> None:
         self._configure()
-        self._step(Ask(message.content, message.images, files=message.files))
+        is_text = not (message.images or message.files)
+        if message.role == "notice" and is_text and self.trace.status == "thinking":
+            self._step(Steer(message.content))  # the question that is being worked on stays
+        else:
+            self._step(Ask(message.content, message.images, files=message.files))
         self._label_last_message(message)
 
     def _turn(self, turn: Turn) -> None:

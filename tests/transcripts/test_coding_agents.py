@@ -71,6 +71,15 @@ def test_what_only_looks_like_a_claude_users_text_is_no_question(one_run):
     assert len(notes(trace)) == 3 and "Something." in notes(trace)[2]
 
 
+def test_a_message_queued_during_the_work_steers_it(one_run):
+    queued = {"type": "attachment", "attachment": {"type": "queued_command", "prompt": "Hurry."}}
+    trace = one_run(asked("q"), replied("m", use("a")), queued, asked([used("a", "A")]))
+    assert (kinds(trace), said(trace)[-1]) == (
+        "Configure Ask Act Observe Steer",
+        ("user", "Hurry."),
+    )
+
+
 def test_a_claude_sub_agent_is_found_in_the_sessions_folder_and_nowhere_else(tmp_path):
     def session(agent):
         result = asked([used("t", "done")], toolUseResult={"agentId": agent})

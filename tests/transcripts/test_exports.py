@@ -1,6 +1,6 @@
 """Exports hold what the model was sent."""
 
-from fagent import Act, Agent, Ask, Call, Compact, Finish, run, sent
+from fagent import Act, Agent, Ask, Call, Compact, Finish, Halt, Observe, Steer, Trace, run, sent
 from fagent.models import scripted
 from fagent.rules import choose, window
 from fagent.transcripts import from_openai, to_anthropic, to_atif, to_fine_tuning, to_openai
@@ -36,6 +36,17 @@ def test_exports_carry_the_tools():
     assert row["tools"][0]["function"]["parameters"] == schema
     assert to_anthropic(trace)["tools"][0]["input_schema"] == schema
     assert to_atif(trace)["agent"]["tool_definitions"] == row["tools"]
+
+
+def test_a_steer_and_a_halt_are_exported_in_their_place():
+    start = [Ask("q"), Act([Call("f", "{}", "a")]), Steer("Hurry."), Observe("a", "A")]
+    trace = Trace([*start, Steer("Late.", late=True), Finish("a"), Halt("Stop.")])
+    told = ["q", None, "A", "Hurry.", "a", "Late."]
+    assert [message["content"] for message in to_openai(trace)] == told
+    assert [message["content"] for message in to_fine_tuning(trace)[0]["messages"]] == told[:-1]
+    steps = to_atif(trace)["steps"]
+    assert [step["message"] for step in steps] == ["q", "", "Hurry.", "a", "Late."]
+    assert steps[-1]["extra"] == {"halted": "Stop."}
 
 
 def test_a_row_for_fine_tuning_comes_back_as_it_was():
