@@ -49,9 +49,10 @@ def turn(turns, tools=1):
 
 
 def bare_lists(turns):
-    """Microseconds for a turn, only to make a list of new dicts as long as the history."""
-    history = [{"role": "user", "content": "x"}] * turns  # the mean length: two messages a turn
-    return seconds(lambda: list(map(dict.copy, history)), 20) * 1e6
+    """Microseconds for a turn, only to make the new list that `complete` must be given."""
+    # A turn has two messages, so this is the history's mean length.
+    history = [{"role": "user", "content": "x"} for _ in range(turns)]
+    return seconds(history.copy, 20) * 1e6
 
 
 def streamed(reply):
