@@ -170,7 +170,8 @@ def _without_ambient_headers(package: str, key: str | None, omit: object) -> dic
     names = [line.partition(":")[0].strip() for line in lines if ":" in line]
     cancelled = dict.fromkeys([*names, "OpenAI-Organization", "OpenAI-Project"], omit)
     if package == "anthropic":
-        return cancelled | {"X-Api-Key": key}
+        # Older versions of the SDK send ANTHROPIC_AUTH_TOKEN even beside a key.
+        return cancelled | {"Authorization": omit, "X-Api-Key": key}
     return cancelled | {"Authorization": f"Bearer {key}"}
 
 
