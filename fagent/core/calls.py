@@ -46,7 +46,9 @@ def in_stages(calls: Sequence[OpenCall], setup: Setup) -> tuple[OpenCall, ...]:
     >>> [open.stage for open in in_stages(calls, setup)]
     [0, 0, 1, 2]
     """
-    staged = list(calls[:1])
+    if len(calls) < 2:
+        return tuple(calls)
+    staged = [calls[0]]
     for open in calls[1:]:
         previous = staged[-1]
         if _may_overlap(previous.call, setup) and _may_overlap(open.call, setup):
@@ -123,7 +125,7 @@ def in_effect_order(calls: Sequence[OpenCall]) -> Sequence[OpenCall]:
     >>> [open.call.id for open in in_effect_order(calls)]
     ['b', 'a']
     """
-    if not any(open.after for open in calls):
+    if len(calls) < 2 or not any(open.after for open in calls):
         return calls
     ordered = []
     left = {open.call.id: open for open in calls}

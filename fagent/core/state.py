@@ -236,19 +236,6 @@ def as_state(mapping: Mapping[str, Any], before: State = INITIAL) -> State:
     return State.of(items)
 
 
-def position_of(state: State, call_id: str) -> int | None:
-    """Where a call is in `state.open_calls`, or None if the latest reply has no such call.
-
-    >>> print(position_of(INITIAL, "c1"))
-    None
-    """
-    position = state.call_positions.get(call_id)
-    calls = state.open_calls
-    if position is not None and position < len(calls) and calls[position].call.id == call_id:
-        return position
-    return None
-
-
 def open_call(state: State, call_id: str) -> OpenCall | None:
     """The call of the latest reply that has this id, or whose hold has it.
 
@@ -256,11 +243,14 @@ def open_call(state: State, call_id: str) -> OpenCall | None:
     >>> open_call(fold(INITIAL, [Ask("Rain?"), Act([Call("weather", id="c1")])]), "c1").call.name
     'weather'
     """
-    position = position_of(state, call_id)
-    if position is not None:
-        return state.open_calls[position]
-    position = position_of(state, call_id.rpartition("~")[0])
-    return None if position is None else state.open_calls[position]
+    calls = state.open_calls
+    if calls and calls[0].call.id == call_id:  # most replies have just one call
+        return calls[0]
+    for own_id in (call_id, call_id.rpartition("~")[0]):
+        position = state.call_positions.get(own_id, len(calls))
+        if position < len(calls) and calls[position].call.id == own_id:
+            return calls[position]
+    return None
 
 
 def within(state: State, path: Sequence[str]) -> State:

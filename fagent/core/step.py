@@ -308,6 +308,8 @@ def with_open_call(state: State, before: OpenCall, after: OpenCall) -> State:
     if before.child is not after.child:
         change = _models_thinking(after.child) - _models_thinking(before.child)
         state = evolve(state, thinking_children=state.thinking_children + change)
+    if len(state.open_calls) == 1 and after.result is not None:
+        return _close_calls(state, (after,))
     open_calls = list(state.open_calls)
     open_calls[state.call_positions[before.call.id]] = after
     status = calls.status_of(open_calls)

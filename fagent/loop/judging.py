@@ -11,7 +11,6 @@ from fagent.core.state import State
 from fagent.core.transitions import is_decision
 from fagent.core.values import evolve
 from fagent.loop.jobs import Job
-from fagent.tools.kinds import validate
 
 
 def resolve_call(job: Job, call: Call) -> None:
@@ -21,7 +20,7 @@ def resolve_call(job: Job, call: Call) -> None:
     job.target = entry
     job.written = call
     try:
-        job.validated = validate(entry.kind, call, entry.spec)
+        job.validated = entry.validate(entry.kind, call, entry.spec)
         job.problem = None
     except Exception as error:  # a validator is the user's code, and may raise anything
         job.validated = None
@@ -47,7 +46,7 @@ def _is_retry(job: Job, call: Call, doubt: Doubt) -> bool:
     if doubt.call.args_or(None) == call.args_or(call.arguments):
         return True
     try:
-        earlier = validate(job.target.kind, doubt.call, job.target.spec)
+        earlier = job.target.validate(job.target.kind, doubt.call, job.target.spec)
     except Exception:
         return False
     return bool(earlier.call.args_or(None) == job.validated.call.args_or(call.arguments))

@@ -5,7 +5,7 @@ sub-agents that stand next to each other share one. Sub-agents that share a stag
 own pace, but they take turns to write.
 """
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -35,6 +35,8 @@ def ready(state: State, path: Path = ()) -> list[Effect]:
     if path:
         open = open_call(state, path[0])
         stage = [open] if open is not None and open.runnable else []
+    elif len(state.open_calls) == 1:
+        stage = list(state.open_calls)
     else:
         stage = _next_stage(state.open_calls)
 
@@ -113,7 +115,7 @@ class Agenda:
 
     def __init__(self, state: State, effects: Sequence[Effect]) -> None:
         self._due: deque[Work] = deque()
-        self._unfinished: Counter[Path] = Counter()  # how much work each agent has under it
+        self._unfinished: defaultdict[Path, int] = defaultdict(int)  # the work under each agent
         self._taken_locks: set[Path] = set()
         self._waiting_for_lock: defaultdict[Path, deque[Work]] = defaultdict(deque)
         self._add(state, effects)
@@ -149,6 +151,22 @@ class Agenda:
             self._taken_locks.remove(lock)
             if self._waiting_for_lock[lock]:
                 self._due.appendleft(self._waiting_for_lock[lock].popleft())
+
+    def pending(self) -> list[Effect]:
+        """The effects that have yet to be judged, in the order in which they would be."""
+        queues = (self._due, *self._waiting_for_lock.values())
+        return [work.effect for queue in queues for work in queue]
+
+    def copy(self) -> "Agenda":
+        """An agenda that goes on from here by itself, for `verify` to try another outcome."""
+        other = object.__new__(Agenda)
+        other._due = self._due.copy()
+        other._unfinished = self._unfinished.copy()
+        other._taken_locks = self._taken_locks.copy()
+        other._waiting_for_lock = defaultdict(deque)
+        for lock, queue in self._waiting_for_lock.items():
+            other._waiting_for_lock[lock] = queue.copy()
+        return other
 
     def _add(self, state: State, effects: Sequence[Effect]) -> None:
         """New work goes first, so a sub-agent reaches its model before the next one is started.

@@ -19,7 +19,7 @@ from fagent.loop.jobs import Job
 from fagent.loop.logger import log_failure
 from fagent.loop.waiting import ASYNC, Waiter
 from fagent.models.base import Model, name_of, optional
-from fagent.tools.kinds import Context, Result, invoke, is_async, list_tools, listed_of
+from fagent.tools.kinds import Context, Result, is_async, list_tools, listed_of
 from fagent.tools.results import observed
 
 
@@ -149,7 +149,7 @@ async def _invoke(job: Job, waiter: Waiter, emit: Emit | None) -> Observe:
 
 def _run_tool(job: Job, context: Context[Any]) -> Observe | Awaitable[Observe]:
     try:
-        value = invoke(job.target.kind, context)
+        value = job.target.invoke(job.target.kind, context)
         if hasattr(value, "__await__") or hasattr(value, "__anext__"):
             return _finish_async_tool(job, context, value)
         return observed(context.call.id, value, job.target.options.max_chars)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fagent.testing.laws import check_agent, check_laws
     from fagent.testing.recordings.tapes import recording
     from fagent.testing.replaying import replay
+    from fagent.testing.verifying import Counterexample, verify
 else:
     __getattr__ = lazy_imports(
         __name__,
@@ -18,11 +19,13 @@ else:
             "divergence": "Divergence",
             "laws": "check_agent check_laws",
             "replaying": "replay",
+            "verifying": "Counterexample verify",
             "recordings.tapes": "recording",
         },
     )
 
 __all__ = [
+    "Counterexample",
     "Divergence",
     "calls",
     "check_agent",
@@ -31,4 +34,5 @@ __all__ = [
     "recording",
     "replay",
     "results",
+    "verify",
 ]

@@ -33,11 +33,15 @@ class Entry:
     spec: ToolSpec | None  # a source has none
     read_only: bool
     idempotent: bool
+    # What `validate` and `invoke` dispatch to for this kind.
+    validate: Callable[..., Validated]
+    invoke: Callable[..., Any]
 
 
 def _entry(kind: Any, options: Tool[Any], runs_async: bool, spec: ToolSpec | None = None) -> Entry:
     idempotent = options.idempotent or options.read_only
-    return Entry(kind, options, runs_async, spec, options.read_only, idempotent)
+    functions = validate.dispatch(type(kind)), invoke.dispatch(type(kind))
+    return Entry(kind, options, runs_async, spec, options.read_only, idempotent, *functions)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
