@@ -2,6 +2,7 @@
 
 import ast
 import doctest
+import graphlib
 import importlib
 import subprocess
 import sys
@@ -58,6 +59,21 @@ def test_each_floor_imports_only_from_those_below():
             assert part != "core" or name.split(".")[0] not in IMPURE, f"{path} imports {name}"
 
 
+def module_name(path):
+    name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+    return name.removesuffix(".__init__")
+
+
+def test_no_files_import_each_other_in_a_circle():
+    names = {module_name(path) for path in MODULES}
+    needs = {}
+    for path in MODULES:
+        imported = imports(ast.parse(path.read_text(encoding="utf-8")))
+        modules = {name if name in names else name.rpartition(".")[0] for name in imported}
+        needs[module_name(path)] = (modules & names) - {module_name(path)}
+    assert len(list(graphlib.TopologicalSorter(needs).static_order())) == len(names)
+
+
 def test_every_exported_name_is_in_the_reference():
     reference = (PACKAGE.parent / "docs" / "api.md").read_text(encoding="utf-8")
     for module in (
@@ -96,8 +112,5 @@ def test_importing_and_making_an_agent_loads_nothing_heavy():
     "path", [p for p in MODULES if ">>> " in p.read_text(encoding="utf-8")], ids=lambda p: p.stem
 )
 def test_docstring_examples(path):
-    name = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
-        ".__init__"
-    )
-    failed, tried = doctest.testmod(importlib.import_module(name))
+    failed, tried = doctest.testmod(importlib.import_module(module_name(path)))
     assert tried and not failed

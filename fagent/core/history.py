@@ -10,8 +10,6 @@ from fagent.core.freezing import EMPTY, PythonPVector, with_class
 from fagent.core.messages import Message
 from fagent.core.values import evolve, make
 
-_append = PythonPVector.append
-
 
 class History(PythonPVector):
     """A vector that has only ever grown by `append`, which copies the message that it is given.
@@ -38,7 +36,7 @@ def with_message(history: "PVector[Message]", message: Message) -> History:
     """
     if not isinstance(message, Message):
         raise TypeError(f"The history holds only Messages, not a {type(message).__name__}.")
-    return with_class(History, _append(history, evolve(message, at=len(history))))
+    return _appended(history, evolve(message, at=len(history)))
 
 
 def with_new_message(history: "PVector[Message]", **fields: Any) -> History:
@@ -47,7 +45,13 @@ def with_new_message(history: "PVector[Message]", **fields: Any) -> History:
     >>> with_new_message(EMPTY, role="user", content="Hi")
     pvector([Message('user', 'Hi')])
     """
-    return with_class(History, _append(history, make(Message, at=len(history), **fields)))
+    return _appended(history, make(Message, at=len(history), **fields))
+
+
+def _appended(history: "PVector[Message]", fresh: Message) -> History:
+    if type(history) is not History:  # it was set by hand, or has been through pickle
+        history = as_history(history)
+    return with_class(History, PythonPVector.append(history, fresh))
 
 
 def as_history(messages: Iterable[Message]) -> "PVector[Message]":
@@ -56,7 +60,7 @@ def as_history(messages: Iterable[Message]) -> "PVector[Message]":
     >>> [message.at for message in as_history([Message("user", "a"), Message("user", "b")])]
     [0, 1]
     """
-    if type(messages) is History:
+    if type(messages) is History or messages is EMPTY:
         return messages
     history = EMPTY
     for message in messages:

@@ -83,6 +83,9 @@ class SmallMap(PMap[str, Any]):
         def transform(self, *transformations: Any) -> Self: ...
         def copy(self) -> Self: ...
 
+        # So that a misspelt attribute is a type error.
+        __getattr__: None  # type: ignore[assignment, misc]
+
 
 class _Evolver(dict[str, Any]):
     """A dict with the methods of a PMap's evolver."""

@@ -22,7 +22,16 @@ if TYPE_CHECKING:
 Answer = TypeVar("Answer")
 
 
-class _Changes(TypedDict, total=False):
+class _Keywords(TypedDict, total=False):
+    """The arguments that `Agent` takes only by keyword."""
+
+    settings: Mapping[str, Any]
+    name: str
+    parallel: bool | None
+    max_retries: int | None
+
+
+class _Changes(_Keywords, total=False):
     """The arguments of `Agent`, but for `output`."""
 
     model: Model | str
@@ -31,10 +40,6 @@ class _Changes(TypedDict, total=False):
     max_steps: int | None
     rules: Sequence[Rule]
     deps: object
-    settings: Mapping[str, Any]
-    name: str
-    parallel: bool | None
-    max_retries: int | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,6 +74,34 @@ class Agent(Generic[T]):
     team: Mapping[str, "Agent[Any]"] = field(init=False, compare=False)  # whom it can hand off to
     # The names in its rules that must be tools of a source, which has not been listed yet.
     unchecked_names: frozenset[str] = field(init=False, compare=False)
+
+    if TYPE_CHECKING:  # mypy reads `output=A | B` as a type only where the hint is a bare TypeForm
+
+        @overload
+        def __init__(
+            self: "Agent[str]",
+            model: Model | str,
+            tools: Sequence[object] = (),
+            system: str = "",
+            max_steps: int | None = 20,
+            rules: Sequence[Rule] = (),
+            output: None = None,
+            deps: object = None,
+            **keywords: Unpack[_Keywords],
+        ) -> None: ...
+        @overload
+        def __init__(
+            self,
+            model: Model | str,
+            tools: Sequence[object] = (),
+            system: str = "",
+            max_steps: int | None = 20,
+            rules: Sequence[Rule] = (),
+            output: TypeForm[T] = ...,
+            deps: object = None,
+            **keywords: Unpack[_Keywords],
+        ) -> None: ...
+        def __init__(self, *arguments: Any, **keywords: Any) -> None: ...
 
     def __post_init__(self) -> None:
         if callable(self.tools) or callable(self.rules) or isinstance(self.tools, str):

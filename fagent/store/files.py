@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from fagent.core.errors import InvalidDecision, UsageError
 from fagent.core.state import INITIAL, State
@@ -13,11 +13,22 @@ from fagent.store.codec import codec, from_json, leniently, to_json, unknown
 from fagent.store.lines import PathLike
 from fagent.trace import Trace
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
 T = TypeVar("T")
 
 
 def save(trace: Trace[Any], path: PathLike) -> None:
-    """Write a trace as JSON Lines, atomically: a header, then a decision a line."""
+    """Write a trace as JSON Lines, atomically: a header, then a decision a line.
+
+    >>> import tempfile
+    >>> from fagent import Ask, Finish
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(Trace([Ask("2 + 2?"), Finish("4")]), f"{folder}/sum.jsonl")
+    ...     load(f"{folder}/sum.jsonl", output=int).answer
+    4
+    """
     if not isinstance(trace, Trace):
         raise UsageError(f"save takes a Trace and then a path, not a {type(trace).__name__}.")
     whole = trace.whole
@@ -41,7 +52,7 @@ def origin_of(trace: Trace[Any]) -> dict[str, Any]:
 @overload
 def load(path: PathLike, output: None = None, *, strict: bool = True) -> Trace[str]: ...
 @overload
-def load(path: PathLike, output: type[T], *, strict: bool = True) -> Trace[T]: ...
+def load(path: PathLike, output: "TypeForm[T]", *, strict: bool = True) -> Trace[T]: ...
 def load(path: PathLike, output: Any = None, *, strict: bool = True) -> Trace[Any]:
     """Read a trace. It imports nothing and runs nothing but `step`.
 

@@ -186,7 +186,8 @@ class _Search:
             decisions = [_QUESTION]
         for decision in decisions:
             replied = node.replied and decision is not _QUESTION
-            choices = node.choices | {(node.trace.state.turn, decision)}
+            choice: Hashable = (node.trace.state.turn, decision)
+            choices = node.choices | {choice}
             yield _Node(node.trace.then(decision), None, (), node.replies_left, replied, choices)
 
     def _after_a_job(
