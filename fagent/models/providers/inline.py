@@ -39,6 +39,7 @@ class Splitter:
         self._place = place
         self._only_assumed = place == "inside"  # no text has come to bear it out
         self._after_block = False
+        self._is_waiting_for_the_end = False
         self.held = ""  # text whose meaning the next piece decides
 
     def split(self, piece: Piece) -> Iterator[Piece]:
@@ -52,7 +53,8 @@ class Splitter:
                 self._place = "start"
             self._only_assumed = False
             self.held += piece
-            yield from self._released()
+            if not self._is_waiting_for_the_end:
+                yield from self._released()
 
     def _released(self) -> Iterator[Piece]:
         while self._place != "answer":
@@ -65,6 +67,9 @@ class Splitter:
                 self._place = "inside"
                 self.held = start.removeprefix(_OPEN)
             elif _OPEN.startswith(start):
+                return
+            elif _CLOSE in start and not self._after_block:
+                self._is_waiting_for_the_end = True  # only the whole reply tells what the tag means
                 return
             else:
                 self._place = "answer"
@@ -126,7 +131,7 @@ class InlineReasoning:
             return
         part = reading.texts[0]
         opened = not any(reading.reasoning) and self._was_opened(part.text, reading)
-        if not (opened or _OPEN in part.text):
+        if not (opened or part.text.lstrip().startswith(_OPEN)):
             return
         splitter = Splitter("inside" if opened else "start")
         pieces = list(splitter.split(part.text))

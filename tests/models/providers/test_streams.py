@@ -183,3 +183,10 @@ def test_a_streamed_compaction_goes_back_whole_and_is_paid_for(server):
     model(Think(messages=[*HELLO.messages, Message("assistant", "Hi", opaque=decision.opaque)]))
     assert server.body["messages"][1]["content"][0] == {"type": "compaction", **summary}
     assert decision.usage.tokens == 1180
+
+
+def test_a_first_piece_that_closes_a_block_is_not_streamed(server):
+    pieces = [chunk(content=text) for text in ("PRIVATE plan.</think>", "Hello.")]
+    server.will(sse(pieces) + "data: [DONE]\n\n")
+    streamed, decision = ask(server.model("openai-chat"), HELLO, "stream")
+    assert streamed == decision.text == "Hello."

@@ -35,7 +35,7 @@ def request(think: Think, settings: Record, target: Target, stream: bool) -> Req
         "model": target.name,
         "tools": [_declaration(function) for function in functions.by_name.values()],
         "messages": [*system, *_History(functions, target).messages(acceptable(think.messages))],
-        "tool_choice": _tool_choice(settings.get("tool_choice")),
+        "tool_choice": _tool_choice(settings.get("tool_choice"), think),
         "temperature": settings.get("temperature"),
         limit: settings.get("max_tokens"),
         "reasoning_effort": settings.get("reasoning_effort"),
@@ -63,9 +63,11 @@ def _declaration(function: Function) -> Record:
     return {"type": "function", "function": function.declaration("parameters")}
 
 
-def _tool_choice(choice: str | None) -> object:
+def _tool_choice(choice: str | None, think: Think) -> object:
     if not choice or choice in MODES:
         return choice
+    if any(spec.hosted and spec.name == choice for spec in think.tools):
+        return None  # a search is a field of the body here, and no tool to choose
     return {"type": "function", "function": {"name": wire_name(choice)}}
 
 
