@@ -3,6 +3,7 @@
 /** @typedef {Node | string | false | null | undefined} Child */
 
 const UNPRINTABLE = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]/gu;
+const NUMBER_FORMAT = new Intl.NumberFormat("en");
 
 /**
  * The text with each control code spelled out.
@@ -46,7 +47,7 @@ export function button(className, label, title, onclick) {
 
 /** @param {number} value */
 export function numberText(value) {
-  return value.toLocaleString("en", { maximumFractionDigits: 4 });
+  return NUMBER_FORMAT.format(value);
 }
 
 /**

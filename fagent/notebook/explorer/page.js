@@ -74,7 +74,8 @@ async function startPage() {
   function nameThePage() {
     const { open, branch } = explorer.choice;
     const run = `Run ${data.names[branch]}: ${oneLine(data.runs[branch].question, 60)}`;
-    document.title = open && data.asTable ? printable(`${run} · ${ownTitle}`) : ownTitle;
+    const title = open && data.asTable ? printable(`${run} · ${ownTitle}`) : ownTitle;
+    if (title !== document.title) document.title = title;
     wasOpen = open;
   }
 

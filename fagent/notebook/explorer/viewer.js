@@ -207,7 +207,8 @@ export class Viewer {
     this.nextError.disabled = !run.errors;
     this.openAll.textContent = this.reading.folds.allOpen ? "Close all" : "Open all";
     const total = counted(this.#matches.length, "match", "matches");
-    const tally = match ? `${numberText(this.#match + 1)} of ${total}` : total;
+    const tally =
+      match?.position === this.position ? `${numberText(this.#match + 1)} of ${total}` : total;
     this.#tally.textContent = this.reading.search ? tally : "";
   }
 }
