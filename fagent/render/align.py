@@ -1,13 +1,18 @@
 """Lining up two sequences: of steps, of messages or of words."""
 
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import NamedTuple
+
+from toolz import sliding_window
 
 Match = tuple[int, int, int]  # where a common stretch begins in each sequence, and its length
 
 _MOST_EDITS = 100  # the search for the fewest edits takes time in the square of their number
-_SMALL = 250_000  # pairs of items that difflib compares quickly, however alike they are
+_SMALL = 40_000  # pairs of items that difflib compares quickly, however alike they are
 
 
 class Stretch(NamedTuple):
@@ -48,13 +53,47 @@ def _common(a: Sequence[Hashable], b: Sequence[Hashable], x: int, y: int) -> int
 
 
 def _matches(a: Sequence[Hashable], b: Sequence[Hashable]) -> Sequence[Match]:
-    """On long sequences, difflib is quick only if it ignores frequent items.
-
-    It then sees a few changes to a repetitive text as one large change. So it comes second there.
-    """
+    """difflib takes many seconds on long sequences, so it gets only the short ones."""
     if len(a) * len(b) <= _SMALL:
         return SequenceMatcher(None, a, b, autojunk=False).get_matching_blocks()
-    return _with_fewest_edits(a, b) or SequenceMatcher(None, a, b).get_matching_blocks()
+    return _with_fewest_edits(a, b) or _between_anchors(a, b)
+
+
+def _between_anchors(a: Sequence[Hashable], b: Sequence[Hashable]) -> list[Match]:
+    """Split both sequences at places that surely correspond, and line up each part by itself."""
+    anchors = _anchors(a, b, width=8) or _anchors(a, b, width=1) or _anchors(a, b, width=64)
+    if not anchors:
+        return []
+    matches = []
+    for (x, y), (next_x, next_y) in pairwise([(0, 0), *anchors, (len(a), len(b))]):
+        for same, in_a, in_b in aligned(a[x:next_x], b[y:next_y]):
+            if same:
+                matches.append((x + in_a.start, y + in_b.start, in_a.stop - in_a.start))
+    return matches
+
+
+def _anchors(a: Sequence[Hashable], b: Sequence[Hashable], width: int) -> list[tuple[int, int]]:
+    """Where runs of `width` items begin that occur once in each sequence, and in the same order."""
+    in_b = _unique_runs(b, width)
+    pairs = [(x, in_b[run]) for run, x in _unique_runs(a, width).items() if run in in_b]
+    # Find the longest chain of pairs that rises in `b` too. `ends[n]` ends a chain of n + 1 pairs.
+    ends: list[tuple[int, int]] = []
+    previous = {}
+    for pair in pairs:
+        length = bisect_left(ends, pair[1], key=lambda end: end[1])
+        if length:
+            previous[pair] = ends[length - 1]
+        ends[length : length + 1] = [pair]
+    chain = ends[-1:]
+    while chain and chain[-1] in previous:
+        chain.append(previous[chain[-1]])
+    return [pair for pair in reversed(chain) if pair != (0, 0)]  # a split at the start is no split
+
+
+def _unique_runs(items: Sequence[Hashable], width: int) -> dict[Hashable, int]:
+    runs = list(sliding_window(width, items))
+    counts = Counter(runs)
+    return {run: at for at, run in enumerate(runs) if counts[run] == 1}
 
 
 def _with_fewest_edits(a: Sequence[Hashable], b: Sequence[Hashable]) -> tuple[Match, ...]:

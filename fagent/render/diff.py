@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, is_dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import compress, count
 from operator import is_not
 from typing import Any, Literal, NamedTuple
@@ -218,9 +218,7 @@ def _shared_start(before: Any, after: Any) -> int:
 def _members(value: Any, start: int = 0) -> dict[str, Any] | None:
     """What a value is made of, by the way to write each member's name. A list begins at `start`."""
     if is_dataclass(value):
-        skipped = _INCIDENTAL if is_built_in(type(value)) else ()
-        names = (each.name for each in fields(value) if each.compare and each.name not in skipped)
-        return {f".{name}": getattr(value, name) for name in names}
+        return {f".{name}": getattr(value, name) for name in _compared_fields(type(value))}
     if isinstance(value, Mapping):
         return {f".{key}": value[key] for key in sorted(value, key=str)}
     if not _is_list(value):
@@ -230,6 +228,12 @@ def _members(value: Any, start: int = 0) -> dict[str, Any] | None:
     if len(named) == len(items):
         return named
     return {f"[{at}]": item for at, item in enumerate(items, start)}
+
+
+@lru_cache(maxsize=256)
+def _compared_fields(kind: type) -> list[str]:
+    skipped = _INCIDENTAL if is_built_in(kind) else ()
+    return [each.name for each in fields(kind) if each.compare and each.name not in skipped]
 
 
 def _key(value: Any) -> str:

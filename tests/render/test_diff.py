@@ -1,6 +1,7 @@
 """Which words and values `diff` shows as changed."""
 
 import re
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -34,6 +35,13 @@ def test_every_change_is_shown_however_far_from_the_last(filler, count):
     assert len(repr(changes)) < 300 * count
 
 
+def test_hundreds_of_changes_to_one_long_line_are_each_shown():
+    old = [f"w{n % 97}x{n % 89}" for n in range(9000)]
+    new = [f"dog{n}" if n % 30 == 0 else word for n, word in enumerate(old)]
+    changes = diff(Trace([Ask(" ".join(old))]), Trace([Ask(" ".join(new))]))
+    assert marked(changes) == old[::30] + new[::30]
+
+
 def test_a_text_that_was_rewritten_is_one_change_and_says_what_is_left_out():
     changes = diff(Trace([Ask(PROSE)]), Trace([Ask(FILLERS["Chinese"])]))
     assert len(marked(changes)) == 2 and "[1,500 more characters]" in repr(changes)
@@ -61,8 +69,10 @@ def test_tools_are_compared_by_name():
     ]
 
 
-@given(st.text("abc", max_size=12), st.text("abc", max_size=12))
-def test_an_alignment_covers_both_sequences_and_its_matches_are_true(a, b):
+@given(st.integers(), st.sampled_from([0, 5, 400]), st.sampled_from([2, 8, 500]))
+def test_an_alignment_covers_both_sequences_and_its_matches_are_true(seed, size, letters):
+    random = Random(seed)
+    a, b = ("".join(chr(65 + random.randrange(letters)) for _ in range(size + n)) for n in (0, 3))
     stretches = list(aligned(a, b))
     assert "".join(a[each.a] for each in stretches) == a
     assert "".join(b[each.b] for each in stretches) == b
