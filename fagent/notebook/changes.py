@@ -42,8 +42,8 @@ def state_changes(
     [('status', [Piece(kind='same', text='idle → thinking')])]
     """
     described = []
-    if before["status"] != after["status"]:
-        described.append(("status", [Piece("same", f"{before['status']} → {after['status']}")]))
+    if before.status != after.status:
+        described.append(("status", [Piece("same", f"{before.status} → {after.status}")]))
     changes = _differences(before, after, applied)
     described += [(change.what, _pieces(change)) for change in islice(changes, _MOST_CHANGES)]
     if more := sum(1 for _ in changes):
@@ -56,9 +56,9 @@ def _differences(before: State, after: State, applied: list[d.Decision] | None) 
         keys = {"data", "answer", *({*before, *after} - _CORE_KEYS)}
         yield from differences("", _only(before, keys), _only(after, keys))
     elif keys := {each.key for each in applied if isinstance(each, d.SetData)}:
-        yield from differences("data", _only(before["data"], keys), _only(after["data"], keys))
+        yield from differences("data", _only(before.data, keys), _only(after.data, keys))
     # The first setup is no change worth listing: its own step shows all of it.
-    if before["setup"] is not after["setup"] and before["setup"] != INITIAL["setup"]:
+    if before.setup is not after.setup and before.setup != INITIAL["setup"]:
         yield from differences("", _setup(before), _setup(after))
 
 
@@ -67,7 +67,7 @@ def _only(mapping: Any, keys: set[str]) -> dict[str, Any]:
 
 
 def _setup(state: State) -> dict[str, Any]:
-    setup = state["setup"]
+    setup = state.setup
     names = ("name", "model", "system", "settings", "output", "max_steps")
     return {name: getattr(setup.speaker, name) for name in names} | {"tools": setup.tools}
 

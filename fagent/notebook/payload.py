@@ -38,7 +38,7 @@ def packed(runs: Runs) -> str:
     packed_runs = []
     for trace in runs.traces:
         run = _run(trace, shared, steps)
-        run["prompt"] = prompts.number(trace.state["setup"].speaker.system)
+        run["prompt"] = prompts.number(trace.state.setup.speaker.system)
         packed_runs.append(run)
     texts = Numbered[str]()
     data = {

@@ -96,7 +96,7 @@ def question(trace: Trace[Any]) -> str:
     '2 + 2?'
     """
     whole = trace.whole
-    for message in whole.states[0]["messages"]:
+    for message in whole.states[0].messages:
         if message.role == "user" and not message.note:
             return clip(message.content, 300)
     asked = (decision.content for decision in whole if isinstance(decision, Ask))

@@ -23,7 +23,6 @@ T = TypeVar("T", bound=Hashable)
 Fields = dict[str, Any]
 
 _REWRITABLE = ("system", "messages", "tools", "model", "settings", "output")
-_SHORTEN_THE_HISTORY = (d.Compact, d.Halt)
 
 
 class Numbered(Generic[T]):
@@ -56,16 +55,16 @@ class StepWriter:
 
     def start(self, state: State) -> Fields:
         """The step that stands for the first state."""
-        setup = state["setup"]
+        setup = state.setup
         parts = setup_parts(evolve(setup.speaker, tools=setup.tools))
-        parts += [part for message in state["messages"] for part in message_parts(message)]
+        parts += [part for message in state.messages for part in message_parts(message)]
         return {
             "label": "start",
             "tone": "aside",
             "parts": self._show(parts),
             "changes": state_changes(INITIAL, state),
             "waits": awaited(state),
-            "added": [self._message(message) for message in state["messages"]],
+            "added": [self._message(message) for message in state.messages],
             "allEdits": self._edits(sorted(state.edits.items())),
         }
 
@@ -73,13 +72,12 @@ class StepWriter:
         """The step of a row. Fields that are empty are left out."""
         parts = _parts(row)
         label, tone = _heading(row, parts)
-        applied = applied_decisions(row)
         fields: Fields = {
             "kind": row.kind,
             "label": label,
             "tone": tone,
             "parts": self._show(parts),
-            "changes": state_changes(row.before, row.after, applied),
+            "changes": state_changes(row.before, row.after, applied_decisions(row)),
             "waits": awaited(row.state),
         }
         if row.path:
@@ -93,7 +91,7 @@ class StepWriter:
             self._opened.add(row.path)
         if isinstance(row.decision, d.Reply) and not row.decision.ruled:
             self._add_request(fields, row)
-        self._add_history(fields, row, applied)
+        self._add_history(fields, row)
         return fields
 
     def _numbers(self, parts: Iterable[Part]) -> list[int]:
@@ -115,14 +113,13 @@ class StepWriter:
 
     def _opening(self, state: State) -> Fields:
         """The history of a sub-agent at its first step. In a slice, it may have one already."""
-        messages = [self._message(message) for message in state["messages"]]
+        messages = [self._message(message) for message in state.messages]
         return {"messages": messages, "edits": self._edits(sorted(state.edits.items()))}
 
-    def _add_history(self, fields: Fields, row: Row, applied: list[d.Decision] | None) -> None:
-        old, new = row.before["messages"], row.after["messages"]
+    def _add_history(self, fields: Fields, row: Row) -> None:
+        old, new = row.before.messages, row.after.messages
         if old is not new:
-            only_adds = applied and not any(isinstance(it, _SHORTEN_THE_HISTORY) for it in applied)
-            kept = len(old) if only_adds and len(old) <= len(new) else in_common(old, new)
+            kept = in_common(old, new)
             if kept < len(old):
                 fields["dropped"] = len(old) - kept
             fields["added"] = []
@@ -155,7 +152,7 @@ class StepWriter:
 
     def _setup(self, fields: Fields, row: Row) -> int:
         """The number of what a request holds beside its messages."""
-        reply, setup = row.decision, row.before["setup"]
+        reply, setup = row.decision, row.before.setup
         known_setup, known_number = self._plain_setups.get(row.path, (None, 0))
         if reply.request is None and setup is known_setup:
             return known_number

@@ -7,7 +7,7 @@ from itertools import compress, count
 from operator import is_not
 from typing import Any, Literal, NamedTuple
 
-from pyrsistent import PMap, PSet
+from pyrsistent import PSet
 
 from fagent.core.decisions import Act, Configure, Observe
 from fagent.core.errors import UsageError
@@ -25,7 +25,9 @@ from fagent.render.words import Piece, changed_words
 from fagent.trace import Trace
 
 _SHOWN = 40  # changes in the text of a diff
-_INCIDENTAL = ("id", "call_id", "opaque", "usage")  # fields that may differ between equal runs
+# Fields that may differ between runs which did the same.
+_INCIDENTAL = ("id", "call_id", "hold_id", "after", "opaque", "usage")
+_REPEAT_THE_MESSAGES = ("messages", "call_positions", "closed_calls", "view_of")
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Diff(Sequence[Change]):
         return diff_html(self)
 
 
-def diff(a: "Trace[Any] | State", b: "Trace[Any] | State") -> Diff:
+def diff(a: Trace[Any] | State, b: Trace[Any] | State) -> Diff:
     """How two traces, or two states, differ. Timings, ids and the order of arrival do not count,
     and usage counts only in sum.
 
@@ -87,19 +89,19 @@ def diff(a: "Trace[Any] | State", b: "Trace[Any] | State") -> Diff:
         # One early change alters the usage of every later reply, so only the sums are compared.
         usage = differences("usage", _usage_text(a.usage), _usage_text(b.usage))
         return Diff((*first, *_item_changes(_steps(a), _steps(b)), *usage))
-    if not (isinstance(a, PMap) and isinstance(b, PMap)):
+    if not (isinstance(a, State) and isinstance(b, State)):
         raise UsageError("diff takes two traces or two states. A trace's last state is .state.")
     if a is b:
         return Diff(())
     others = differences("", _beside_messages(a), _beside_messages(b))
-    return Diff((*message_changes(a["messages"], b["messages"]), *others))
+    return Diff((*message_changes(a.messages, b.messages), *others))
 
 
 def _beside_messages(state: State) -> dict[str, Any]:
-    rest = {key: value for key, value in state.items() if key not in ("messages", "ids")}
+    rest = {key: value for key, value in state.items() if key not in _REPEAT_THE_MESSAGES}
     setup = rest.pop("setup")  # the rest of the setup repeats what its speaker and tools hold
     rest["config"] = evolve(setup.speaker, tools=setup.tools)
-    rest["usage"] = _usage_text(state["usage"])
+    rest["usage"] = _usage_text(state.usage)
     return rest
 
 
@@ -218,7 +220,8 @@ def _shared_start(before: Any, after: Any) -> int:
 def _members(value: Any, start: int = 0) -> dict[str, Any] | None:
     """What a value is made of, by the way to write each member's name. A list begins at `start`."""
     if is_dataclass(value):
-        return {f".{name}": getattr(value, name) for name in _compared_fields(type(value))}
+        kind: type = type(value)
+        return {f".{name}": getattr(value, name) for name in _compared_fields(kind)}
     if isinstance(value, Mapping):
         return {f".{key}": value[key] for key in sorted(value, key=str)}
     if not _is_list(value):

@@ -28,7 +28,7 @@ def _flat(row: Row) -> dict[str, Any]:
         "tool": ", ".join(call.name for call in calls),
         "arguments": ", ".join(call.arguments for call in calls),
         "call_id": ", ".join(call.id for call in calls),
-        "status": row.state["status"],
+        "status": row.state.status,
     }
     return {
         "index": row.at,

@@ -6,8 +6,6 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from pyrsistent import PMap
-
 from fagent.core.decisions import innermost
 from fagent.core.errors import UsageError
 from fagent.core.state import State
@@ -42,7 +40,7 @@ class Shown:
         return self.summary
 
 
-def show(value: "State | Trace[Any]") -> Shown:
+def show(value: State | Trace[Any]) -> Shown:
     """A state or a trace, for display in a notebook.
 
     >>> show(Trace().state)
@@ -50,7 +48,7 @@ def show(value: "State | Trace[Any]") -> Shown:
     """
     if isinstance(value, Trace):
         return Shown(trace_html(value), repr(value))
-    if isinstance(value, PMap) and "messages" in value:
+    if isinstance(value, State):
         return Shown(state_html(value), f"<State: {state_headline(value)}>")
     raise UsageError(f"show takes a State or a Trace, not a {type(value).__name__}.")
 
@@ -138,9 +136,9 @@ def _lines(rows: Iterable[Row], limits: Limits) -> list[Line]:
 
 def _row_lines(rank: Rank, row: Row, limits: Limits) -> Iterator[tuple[Rank, Line]]:
     parts = row_parts(row)
-    if row.call is not None:
+    if row.about is not None:
         if rank[-3] < 0:  # the reply is not on the page
-            parts.insert(1, Part("note", f"of {call_text(row.call)}"))
+            parts.insert(1, Part("note", f"of {call_text(row.about.call)}"))
         elif parts[0].name:  # the call is just above, with the tool's name
             parts[0] = parts[0]._replace(name="")
     cost = cost_text(row.usage, row.seconds)
@@ -178,7 +176,7 @@ def _folded(lines: Sequence[Line]) -> str:
 
 def _state(state: State, limits: Limits) -> str:
     known = [part_row("", Part(name, text), limits) for name, text in facts(state)]
-    size = len(state["messages"])
+    size = len(state.messages)
     half = limits.rows // 2
     if size <= limits.rows:
         lines = _message_lines(state, range(size), limits)
@@ -195,7 +193,7 @@ def _state(state: State, limits: Limits) -> str:
 def _message_lines(state: State, indices: range, limits: Limits) -> list[Line]:
     lines = []
     for at in indices:
-        message = state["messages"][at]
+        message = state.messages[at]
         parts = message_parts(message)
         rows = first_rows((part_row(at, part, limits) for part in parts), len(parts), limits.rows)
         lines += [Line(html, message.error) for html in rows]

@@ -85,13 +85,26 @@ def _hold(hold: d.Hold, call: Call) -> Part:
     return Part("held", f"{call.name}: {hold.reason}", "held", id=hold.call_id)
 
 
+def _interruption(interruption: d.Interrupt, call: Call) -> Part:
+    text = f"{call.name} began, and its outcome is unknown"
+    return Part("in doubt", text, "held", id=interruption.call_id)
+
+
+def _judged(call: Call, by: str) -> str:
+    return f"{call.name}, by {by}" if by else call.name
+
+
 def _approval(approval: d.Approve, call: Call) -> Part:
-    text = f"{call.name}, changed to {approval.arguments}" if approval.arguments else call.name
+    text = _judged(call, approval.by)
+    if approval.arguments:
+        text += f", changed to {approval.arguments}"
     return Part("approved", text, "held", id=approval.call_id)
 
 
 def _denial(denial: d.Deny, call: Call) -> Part:
-    text = f"{call.name}: {denial.reason}" if denial.reason else call.name
+    text = _judged(call, denial.by or ("a rule" if denial.ruled else ""))
+    if denial.reason:
+        text += f": {denial.reason}"
     return Part("denied", text, "held", id=denial.call_id)
 
 
@@ -115,12 +128,14 @@ def _listing(listed: d.Listed) -> Part:
 
 _ABOUT_A_CALL: dict[type, Callable[[Any, Call], Part]] = {
     d.Observe: _result,
+    d.Interrupt: _interruption,
     d.Hold: _hold,
     d.Approve: _approval,
     d.Deny: _denial,
 }
 _OTHERS: dict[type, Callable[[Any], Part]] = {
     d.Ask: lambda ask: Part("user", ask.content, "user"),
+    d.Steer: lambda steer: Part("steer", steer.text, "user"),
     d.Act: lambda act: Part("model", act.text, "model"),
     d.Finish: lambda finish: Part("answer", finish.text, "answer"),
     d.Reject: _rejection,
@@ -189,14 +204,26 @@ def _notes(row: Row) -> Iterator[str]:
     if isinstance(decision, d.Reply | d.Observe) and decision.ruled and not has_sub_agent:
         yield "answered by a rule"
     if isinstance(decision, d.Observe):
-        if decision.request is not None:
-            yield f"a rule ran it as {call_text(decision.request)}"
-        for tool_decision in decision.decisions:
-            yield f"then {tool_decision!r}"
+        yield from _result_notes(decision)
+    elif isinstance(decision, d.Hold) and row.about is not None and row.about.holds:
+        yield f"held again, so its verdict names {'/'.join((*row.path, decision.call_id))}"
+    elif isinstance(decision, d.Steer) and row.after.steering:
+        yield "it joins the messages when the work in progress is done"
     elif isinstance(decision, d.Finish) and decision.reason:
         yield f"early: {decision.reason}"
     elif isinstance(decision, d.Unknown):
         yield "its type is not registered, so the states from here on lack its change"
+
+
+def _result_notes(result: d.Observe) -> Iterator[str]:
+    if result.request is not None:
+        yield f"a rule ran it as {call_text(result.request)}"
+    if result.validated is not None:
+        yield f"the tool got {result.validated}"
+    if result.doubt is not None:
+        yield "the call may yet take effect"
+    for tool_decision in result.decisions:
+        yield f"then {tool_decision!r}"
 
 
 def message_parts(message: Message) -> list[Part]:
@@ -210,7 +237,8 @@ def message_parts(message: Message) -> list[Part]:
         tone: Tone = "error" if message.error else "tool"
         parts = [Part(label, message.content, tone, message.name, message.call_id or "")]
     elif message.role == "user":
-        parts = [Part("note" if message.note else "user", message.content, "user")]
+        label = "steer" if message.steering else "user"
+        parts = [Part("note" if message.note else label, message.content, "user")]
     elif message.content or not message.calls:
         parts = [Part("model", message.content, "model")]
     else:

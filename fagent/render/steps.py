@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from fagent.core import decisions as d
 from fagent.core.messages import NO_USAGE, Call, Usage
-from fagent.core.state import OpenCall, State, open_call, within
+from fagent.core.state import OpenCall, State, open_call, position_of, within
 from fagent.core.step import step
 from fagent.core.transitions import stored_name
 from fagent.trace import Trace
@@ -38,8 +38,13 @@ class Row(NamedTuple):
 
     @property
     def call(self) -> Call | None:
-        """The call that it answers, holds or judges."""
-        return None if self.about is None else self.about.call
+        """The call that it answers, holds or judges. An effect in doubt is named as a call too."""
+        if isinstance(self.decision, d.Interrupt) and self.decision.effect is not None:
+            return self.decision.effect
+        if self.about is not None:
+            return self.about.call
+        effect = self.before.held_effect or self.after.held_effect
+        return effect.doubt.call if effect and isinstance(self.decision, d.ON_CALL) else None
 
     @property
     def calls(self) -> list[Call]:
@@ -51,9 +56,9 @@ class Row(NamedTuple):
     @property
     def limit_reached(self) -> str:
         """Why the run stopped here, if a limit stopped it and no `Halt` says so."""
-        if self.after["status"] != "halted" or self.before["status"] == "halted":
+        if self.after.status != "halted" or self.before.status == "halted":
             return ""
-        return "" if isinstance(self.decision, d.Halt) else str(self.after["reason"])
+        return "" if isinstance(self.decision, d.Halt) else str(self.after.reason)
 
     @property
     def failed(self) -> bool:
@@ -102,27 +107,17 @@ def rows_of(trace: Trace[Any], first: int = 0) -> Iterator[Row]:
 def row_of(at: int, before: State, decision: d.Decision, after: State) -> Row:
     """The row of a decision, given the whole run's states on each side of it."""
     path, inner = d.innermost(decision)
-    call_id = None
-    if isinstance(inner, d.ON_CALL):
-        *outer, call_id = inner.call_id.split("/")
-        path = (*path, *outer)
-    agents, places = [], []
+    agents = []
+    places = []
     for outer_id in path:
         agents.append(_agent_name(before, outer_id))
-        places.append(_place(before, open_call(before, outer_id)))
+        places.append(position_of(before, outer_id) or 0)
         before = within(before, [outer_id])
-    about = None if call_id is None else open_call(before, call_id)
+    about = open_call(before, inner.call_id) if isinstance(inner, d.ON_CALL) else None
     if about is not None:
-        places.append(_place(before, about))
+        places.append(position_of(before, about.call.id) or 0)
     own_after = within(after, path)
     return Row(at, inner, path, tuple(agents), about, tuple(places), before, own_after, after)
-
-
-def _place(state: State, wanted: OpenCall | None) -> int:
-    for place, each in enumerate(state.open_calls):
-        if each is wanted:
-            return place
-    return 0
 
 
 def _agent_name(state: State, call_id: str) -> str:

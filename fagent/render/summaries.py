@@ -46,12 +46,12 @@ def outcome(state: State) -> str:
     >>> outcome(Trace([Ask("Thanks, bye!")]).state)
     'ends with the user'
     """
-    status: str = state["status"]
+    status = state.status
     if status == "acting":
         return "ends with a call"
     if status != "thinking":
         return status
-    role = state["messages"][-1].role if state["messages"] else None
+    role = state.messages[-1].role if state.messages else None
     if role == "tool":
         return "ends with a result"
     return "ends with the user" if role == "user" else "ends before a reply"
@@ -64,13 +64,13 @@ def trace_headline(trace: Trace[Any]) -> str:
 
 def state_headline(state: State) -> str:
     """A state's status, how long its history is and what it cost."""
-    return _headline(state, state["status"], counted(len(state["messages"]), "message"))
+    return _headline(state, state.status, counted(len(state.messages), "message"))
 
 
 def _headline(state: State, status: str, size: str) -> str:
-    if state["reason"]:
-        status += f" ({state['reason']})"
-    return " · ".join(clip(part, 200) for part in (status, size, cost_text(state["usage"])) if part)
+    if state.reason:
+        status += f" ({state.reason})"
+    return " · ".join(clip(part, 200) for part in (status, size, cost_text(state.usage)) if part)
 
 
 def awaited(state: State) -> str:
@@ -79,12 +79,12 @@ def awaited(state: State) -> str:
     >>> awaited(INITIAL)
     'a question'
     """
-    status = state["status"]
+    status = state.status
     if status == "thinking":
-        stale = state["setup"].stale
+        stale = state.setup.stale
         return f"the tools of {stale[0]}" if stale else "the model"
     if status == "halted":
-        return f"nothing, as it halted: {state['reason']}"
+        return f"nothing, as it halted: {state.reason}"
     if status in ("idle", "done"):
         return "a question"
     due = [f"the result of {each.call.name}" for each in state.open_calls if each.runnable]
@@ -96,17 +96,19 @@ def awaited(state: State) -> str:
 
 def facts(state: State) -> Iterator[tuple[str, str]]:
     """What a state holds beside its messages, as names and text."""
-    setup = state["setup"]
+    setup = state.setup
     known = {
         "waits for": awaited(state),
         "model": setup.speaker.model,
         "tools": ", ".join(spec.name for spec in setup.tools),
         "system": setup.speaker.system,
-        "usage": cost_text(state["usage"]),
+        "usage": cost_text(state.usage),
     }
     yield from ((name, text) for name, text in known.items() if text)
-    for key in sorted(state["data"], key=str):
-        yield f"data[{key!r}]", preview(state["data"][key])
+    for text in state.steering:
+        yield "steer, not yet sent", text
+    for key in sorted(state.data, key=str):
+        yield f"data[{key!r}]", preview(state.data[key])
     for key in sorted(set(state) - set(INITIAL), key=str):
         yield str(key), preview(state.get(key))
     for each in state.open_calls:  # these results join the messages when the last of them is in

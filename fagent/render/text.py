@@ -53,7 +53,7 @@ def state_text(state: State, width: int | None = None) -> str:
     """
     lines = [state_headline(state)]
     lines += [_line("", Part(name, text), width) for name, text in facts(state)]
-    for at, message in enumerate(state["messages"]):
+    for at, message in enumerate(state.messages):
         lines += _numbered(at, "", message_parts(message), width)
     return "\n".join(lines)
 

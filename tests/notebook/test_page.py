@@ -35,7 +35,7 @@ from fagent.render.parts import message_parts
 from tests.notebook.browsers import program, until
 from tests.notebook.logs import DATA, airline, forks, run_53
 from tests.notebook.scenes import SCENES, column, go, place
-from tests.render.runs import Jot, Redact, everything, ruled, turns, weather
+from tests.render.runs import Jot, Redact, disturbed, everything, ruled, turns, weather
 
 pytestmark = [pytest.mark.browser, pytest.mark.shared]
 
@@ -233,7 +233,7 @@ def compacted():
 @pytest.mark.parametrize(
     "traces",
     [
-        lambda: [ruled(), ruled(window=3), compacted(), ruled()[9:]],
+        lambda: [ruled(), ruled(window=3), disturbed(), compacted(), ruled()[9:]],
         lambda: [everything(), tangled(), tangled()[4:], tangled()[5:]],
     ],
     ids=["rules", "sub-agents"],

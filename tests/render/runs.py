@@ -20,10 +20,12 @@ from fagent import (
     Hold,
     HostedCall,
     Image,
+    Interrupt,
     Observe,
     Reject,
     SetData,
     State,
+    Steer,
     Think,
     ToolSpec,
     Trace,
@@ -129,6 +131,23 @@ def researched():
             Act([Call("photo", id="p")], reasoning="Look it up first."),
             Observe("p", "", images=[PIXEL]),
             Finish("It opens at nine.", hosted=(search,), citations=(source,)),
+        ]
+    )
+
+
+def disturbed():
+    """A call is held twice and cut short, while the user adds a message."""
+    return Trace(
+        [
+            Ask("Refund me."),
+            Act([Call("refund", {"amount": "5"}, "c1")]),
+            Hold("c1", "costs money"),
+            Approve("c1", by="Ann"),
+            Steer("To my card, please."),
+            Interrupt("c1"),
+            Hold("c1~2", "it may have run", interrupted=True),
+            Deny("c1~2", "it did", by="Bo"),
+            Finish("It is refunded."),
         ]
     )
 

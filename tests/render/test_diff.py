@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fagent import Ask, Configure, Finish, SetData, ToolSpec, Trace, Usage, diff
+from fagent import Act, Ask, Call, Configure, Finish, Observe, SetData, ToolSpec, Trace, Usage, diff
 from fagent.render.align import _with_fewest_edits, aligned
 
 PROSE = "".join(f"Rule {n} says that case {n * 7} goes to desk {n % 9}. " for n in range(40))
@@ -53,6 +53,11 @@ def test_cost_is_in_dollars():
         assert (
             repr(changes) == "usage changed:\n  - input 9, cost $0.1154025\n  + input 9, cost $10"
         )
+
+
+def test_ids_do_not_count_between_states():
+    a, b = (Trace([Ask("?"), Act([Call("f", id=id)]), Observe(id, "ok")]) for id in "xy")
+    assert not any(map(diff, a.states, b.states))
 
 
 def test_an_empty_list_is_not_an_empty_dict():

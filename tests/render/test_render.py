@@ -12,12 +12,14 @@ from hypothesis import strategies as st
 
 from fagent import (
     Act,
+    Approve,
     Ask,
     Call,
     Child,
     Configure,
     Finish,
     Hold,
+    Interrupt,
     Observe,
     SetData,
     Trace,
@@ -25,12 +27,14 @@ from fagent import (
     UsageError,
     diff,
 )
+from fagent.core.decisions import Doubt
 from fagent.core.text import printable
 from fagent.render import divergence_html, show, state_text, step_text, trace_html, trace_text
 from fagent.transcripts import from_openai
 from tests.render.runs import (
     HOSTILE,
     PIXEL,
+    disturbed,
     everything,
     researched,
     ruled,
@@ -129,6 +133,29 @@ def test_reasoning_hosted_calls_citations_and_attachments_are_shown():
         assert "https://example.com/hours" in text and "Cited for: at nine" in text
         assert "map.pdf: application/pdf, 8 bytes" in text and "image/png, 70 bytes" in text
     assert ("src", PIXEL.as_url()) in Page(trace_html(trace)).attributes
+
+
+def test_steering_doubt_second_holds_and_who_gave_a_verdict():
+    assert trace_text(disturbed()).splitlines()[2:10] == [
+        "   2  held      refund: costs money",
+        "   3  approved  refund, by Ann",
+        "   4  steer     To my card, please.",
+        "      note      it joins the messages when the work in progress is done",
+        "   5  in doubt  refund began, and its outcome is unknown",
+        "   6  held      refund: it may have run",
+        "      note      held again, so its verdict names c1~2",
+        "   7  denied    refund, by Bo: it did",
+    ]
+    waiting = state_text(disturbed().states[7])
+    assert "(c1~2: it may have run)" in waiting and "not yet sent To my card" in waiting
+
+
+def test_an_effect_in_doubt_is_named():
+    effect = Call("SendMail")
+    hold = Hold("e1", "it may have run", interrupted=True, doubt=Doubt(effect, effect=True))
+    trace = Trace([Ask("Go"), Interrupt("", effect=effect), hold, Approve("e1")])
+    assert [row["tool"] for row in trace.rows()] == ["", "SendMail", "SendMail", "SendMail"]
+    assert [row[0] for row in Page(trace_html(trace)).rows] == ["0", "1", "2", "3"]
 
 
 def test_meta_is_shown():
