@@ -55,4 +55,4 @@ def test_interrupting_the_kernel_loses_nothing():
         kernel.shutdown_kernel(now=True)
     assert stopped["ename"] == "KeyboardInterrupt"
     shown = after["content"]["user_expressions"]["trace"]["data"]
-    assert shown["text/plain"] == "<Trace of 3 decisions, acting>"
+    assert shown["text/plain"] == "<Trace of 4 decisions, acting>"  # the last is an Interrupt
