@@ -5,8 +5,9 @@ from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
+from fagent.core.decisions import Decision
 from fagent.core.events import Event
-from fagent.loop.agent import Agent
+from fagent.core.state import State
 from fagent.loop.jobs import Job
 
 Emit: TypeAlias = Callable[[Event], Awaitable[None]]  # passes on a piece of a model's reply
@@ -17,8 +18,10 @@ Interceptor: TypeAlias = Callable[[Job, Emit | None, Proceed], Awaitable[Any]]
 recorder: ContextVar[Interceptor | None] = ContextVar("recorder", default=None)
 recorders: list[Interceptor] = []  # for threads, which do not inherit their starter's context
 observers: list[Interceptor] = []  # inside the recorder, so that they see only what really runs
-# Each is entered around a whole run of the loop, given the agent and the `scope.run` of its jobs.
-run_observers: list[Callable[[Agent[Any], str], AbstractContextManager[object]]] = []
+
+OnStep: TypeAlias = Callable[[Decision, State], None]  # is told a decision and the state before it
+# Each is given the `Loop`, and is entered around the whole of its run.
+run_observers: list[Callable[[Any], AbstractContextManager[OnStep]]] = []
 
 
 def current_recorder() -> Interceptor | None:

@@ -36,7 +36,7 @@ from fagent.core.text import clip
 from fagent.loop.agent import Agent
 from fagent.loop.clashes import without_clashes
 from fagent.loop.controls import Controls
-from fagent.loop.interceptors import run_observers
+from fagent.loop.interceptors import OnStep, run_observers
 from fagent.loop.jobs import Job, Scope
 from fagent.loop.logger import log_step, wants_steps
 from fagent.loop.opening import Opening
@@ -84,6 +84,7 @@ class Loop:
         self.watcher = watcher
         self.controls = controls or Controls()
         self.trace: Trace[Any] = opening.trace.typed(agent.output)  # the run so far
+        self.before = self.trace  # the run as this loop found it
 
         self._scope = Scope(os.urandom(8).hex(), self.controls)
         self._running: Running | None = None  # made when it is first needed
@@ -91,6 +92,7 @@ class Loop:
         self._unsent: list[Decision] = []  # stepped, and not yet shown to the stream's reader
         self._without_progress = 0
         self._logs_steps = wants_steps()
+        self._on_step: list[OnStep] = []
         self._earlier: Trace[Any] | None = None
 
     @property
@@ -101,12 +103,14 @@ class Loop:
     async def run(self) -> Trace[Any]:
         """Run to the end. Whatever is raised carries the run so far as `error.trace` (law 10)."""
         try:
-            try:
-                await self._open_and_work()
-            except BaseException:
-                await self._close(cut_short=True)
-                raise
-            await self._close(cut_short=self.controls.cancelled)
+            with ExitStack() as observers:
+                self._on_step = [observers.enter_context(each(self)) for each in run_observers]
+                try:
+                    await self._open_and_work()
+                except BaseException:
+                    await self._close(cut_short=True)
+                    raise
+                await self._close(cut_short=self.controls.cancelled)
         except BaseException as error:
             error.__dict__["trace"] = self._with_doubts()  # this works on a frozen exception too
             raise
@@ -119,20 +123,18 @@ class Loop:
             stored = await self.log.acquire(self.opening.after, self.waiter)
             self.trace = stored.typed(self.agent.output)
             self._scope = Scope(self.log.run_key, self.controls)
+        self.before = self.trace
         self._earlier = self.opening.answered_in(self.trace)
         if self._earlier is not None:
             return
         for decision in self.opening.decisions(self.trace, self.agent, self.log):
             self._take(decision)
-        with ExitStack() as observers:
-            for observer in run_observers:
-                observers.enter_context(observer(self.agent, self._scope.run))
-            try:
-                await self._work()
-            except (Exception, ReaderLeft) as error:
-                if not isinstance(error, ReaderLeft) or (error.patient and self.log is not None):
-                    await self._keep_results(seconds=None)
-                raise
+        try:
+            await self._work()
+        except (Exception, ReaderLeft) as error:
+            if not isinstance(error, ReaderLeft) or (error.patient and self.log is not None):
+                await self._keep_results(seconds=None)
+            raise
 
     async def _work(self) -> None:
         """The loop itself."""
@@ -273,6 +275,8 @@ class Loop:
             self._unsent.append(as_event(decision, self.trace.state))
         if self._logs_steps:
             log_step(before.state, self.trace)
+        for on_step in self._on_step:
+            on_step(decision, before.state)
 
         if isinstance(decision, _PROGRESS) or isinstance(innermost(decision)[1], _PROGRESS):
             self._without_progress = 0

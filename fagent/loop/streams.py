@@ -89,6 +89,11 @@ class _Streaming(Generic[T]):
         """The run so far."""
         return self._loop.outcome
 
+    @property
+    def before(self) -> Trace[T]:
+        """The run before this stream's first decision. A journal is read when the stream starts."""
+        return self._loop.before
+
 
 class Stream(_Streaming[T]):
     """An iterator of decisions and events. To leave it early, use `with` or `close`."""
