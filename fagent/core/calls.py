@@ -1,7 +1,6 @@
 """The open calls of a reply: their ids, which of them start together, and what has run."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from rpds import HashTrieMap
 
@@ -91,16 +90,14 @@ def status_of(calls: Sequence[OpenCall]) -> Status | None:
     return status
 
 
-def result_message(open: OpenCall, content: str, error: bool, **more: Any) -> Message:
+def result_message(open: OpenCall, content: str, error: bool) -> Message:
     """The message that gives a call's result to the model.
 
     >>> result_message(OpenCall(Call("add", id="c1")), "4", error=False)
     Message('tool', '4', call_id='c1')
     """
     call = open.call
-    return make(
-        Message, role="tool", content=content, call_id=call.id, name=call.name, error=error, **more
-    )
+    return make(Message, role="tool", content=content, call_id=call.id, name=call.name, error=error)
 
 
 def failed(open: OpenCall, why: str) -> OpenCall:

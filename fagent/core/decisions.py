@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, Field, dataclass, field
 from typing import Any, ClassVar, Protocol, TypeVar
 
-from fagent.core.fields import Checked
+from fagent.core.fields import Checked, checked
 from fagent.core.freezing import freeze
 from fagent.core.messages import (
     NO_USAGE,
@@ -22,7 +22,7 @@ from fagent.core.messages import (
     ToolSpec,
     Usage,
 )
-from fagent.core.values import Json, evolve, frozen, json_text, require_text
+from fagent.core.values import Json, evolve, frozen, json_text
 
 T = TypeVar("T")
 NO_SETTINGS: Json = freeze({})
@@ -41,7 +41,7 @@ def _remark(default: T) -> T:
 # What the user decides
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Ask(Checked):
     """The user asks a question. A run asks a question with a `key` only once."""
 
@@ -51,7 +51,7 @@ class Ask(Checked):
     files: Sequence[File] = ()
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Steer(Checked):
     """The user adds a message while the agent works. If the agent has stopped, it is a question.
 
@@ -63,7 +63,7 @@ class Steer(Checked):
     late: bool = False
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Nudge(Checked):
     """The model replies with no new question, as in a log where it speaks first or twice."""
 
@@ -86,10 +86,11 @@ class Rewrite:
     __repr__ = Checked.__repr__
 
 
-@dataclass(frozen=True, repr=False, init=False, kw_only=True)
+@checked
 class Reply(Checked):
     """What `Act`, `Finish` and `Reject` share."""
 
+    _: KW_ONLY
     usage: Usage = NO_USAGE
     opaque: Opaque | None = None
     request: Rewrite | None = None
@@ -103,7 +104,7 @@ class Reply(Checked):
     altered: bool = _remark(False)  # a rule changed what the model replied
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Act(Reply):
     """The model calls tools."""
 
@@ -111,7 +112,7 @@ class Act(Reply):
     text: str = ""
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Finish(Reply):
     """The model answers. It has a `reason` if a limit made it answer early."""
 
@@ -120,7 +121,7 @@ class Finish(Reply):
     reason: str | None = None
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Reject(Reply):
     """A reply that cannot be used. The model is shown `text` as its own, and told the reason.
 
@@ -136,7 +137,7 @@ class Reject(Reply):
 # What becomes of a call
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Doubt(Checked):
     """A call that began, and whose outcome nobody knows. The `call` has no id.
 
@@ -149,7 +150,7 @@ class Doubt(Checked):
     effect: bool = False
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Observe(Checked):
     """A call gets its result. The tool's `decisions` apply when the reply's last call closes."""
 
@@ -171,7 +172,7 @@ class Observe(Checked):
     altered: bool = _remark(False)  # a rule changed what the tool answered
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Interrupt(Checked):
     """A call began, and the run was cut short before its result came. It is now in doubt.
 
@@ -183,7 +184,7 @@ class Interrupt(Checked):
     effect: Call | None = None
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Hold(Checked):
     """A call waits for a person. An `interrupted` one is in doubt, or is the retry of one that is.
 
@@ -196,7 +197,7 @@ class Hold(Checked):
     doubt: Doubt | None = _remark(None)
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Approve(Checked):
     """A held call may run, with other `arguments` if they are given. `by` says who decided."""
 
@@ -205,12 +206,11 @@ class Approve(Checked):
     by: str = ""
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         if not isinstance(self.arguments, str | None):
             self.__dict__["arguments"] = json_text(self.arguments)
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Deny(Checked):
     """A call will not run, and the model is told why. `by` says who decided."""
 
@@ -220,7 +220,7 @@ class Deny(Checked):
     ruled: bool = _remark(False)  # a rule refused the call, which was not held
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Child(Checked):
     """A decision for the sub-agent that works on a call."""
 
@@ -235,7 +235,7 @@ ON_CALL = (Observe, Hold, Approve, Deny, Interrupt)
 # Stopping and going on
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Halt(Checked):
     """The run stops with no answer. It may take back messages that no model should see."""
 
@@ -248,7 +248,7 @@ class Halt(Checked):
     altered: bool = _remark(False)
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Resume(Checked):
     """A halted run goes on."""
 
@@ -256,7 +256,7 @@ class Resume(Checked):
 # Configuration and data
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Configure(Checked):
     """What the model is offered from here on.
 
@@ -293,7 +293,7 @@ class Configure(Checked):
         return own + [mate._marks() for mate in self.team]
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Listed(Checked):
     """A source says which tools it has. None means the same as before.
 
@@ -307,7 +307,7 @@ class Listed(Checked):
     idempotent: tuple[str, ...] = _remark(())
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Offer(Checked):
     """Show and withhold the agent's tools, by name."""
 
@@ -315,26 +315,25 @@ class Offer(Checked):
     remove: Sequence[str] = ()
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Handoff(Checked):
     """Another agent of the team takes over, on the same history."""
 
     to: str
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class SetData(Checked):
     """Set one key of `state["data"]` to a JSON value."""
 
     key: str
-    value: Json
+    value: Any = field(metadata={"as": Json})
 
     def __post_init__(self) -> None:
-        require_text("SetData", "key", self.key)
         self.__dict__["value"] = frozen(self.value, f"data[{self.key!r}]")
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Compact(Checked):
     """A summary takes the place of the messages before `upto`. The current question stays."""
 
@@ -344,7 +343,7 @@ class Compact(Checked):
     seconds: float = _remark(0.0)
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Unknown(Checked):
     """A stored decision whose type is not registered here. It can be shown, but not run on."""
 

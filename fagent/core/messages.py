@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from fagent.core.fields import Checked
+from fagent.core.fields import Checked, checked
 from fagent.core.values import json_text, make, parse_json, plain
 
 
@@ -63,7 +63,7 @@ def canonical(call: Call) -> Call:
         return Call(call.name, call.arguments)
 
 
-@dataclass(frozen=True)
+@checked
 class Image(Checked):
     """A picture: base64 `data` with its `media_type`, or a `url` for the provider to fetch.
 
@@ -95,12 +95,12 @@ class Image(Checked):
         return self.url or f"data:{self.media_type};base64,{self.data}"
 
 
-@dataclass(frozen=True)
+@checked
 class File(Checked):
     """A document, such as a PDF: base64 `data`, or a `url` for the provider to fetch.
 
     >>> File.from_bytes(b"%PDF-1.7", "application/pdf", name="report.pdf")
-    File(media_type='application/pdf', name='report.pdf', url='')
+    File(media_type='application/pdf', name='report.pdf')
     """
 
     data: str = field(default="", repr=False)
@@ -126,7 +126,7 @@ class File(Checked):
         return self.url or f"data:{self.media_type};base64,{self.data}"
 
 
-@dataclass(frozen=True)
+@checked
 class HostedCall(Checked):
     """What a provider did with a tool of its own, such as a web search, while it replied."""
 
@@ -136,7 +136,7 @@ class HostedCall(Checked):
     error: bool = False
 
 
-@dataclass(frozen=True)
+@checked
 class Citation(Checked):
     """A source for the part `text[start:end]` of a reply. `quote` is the source's own words."""
 
@@ -147,7 +147,7 @@ class Citation(Checked):
     end: int | None = None
 
 
-@dataclass(frozen=True)
+@checked
 class Opaque(Checked):
     """Reasoning and signatures, as JSON text that goes back only to the provider that made it."""
 
@@ -155,7 +155,7 @@ class Opaque(Checked):
     json: str
 
 
-@dataclass(frozen=True, repr=False)
+@checked
 class Message(Checked):
     """One entry of the history.
 

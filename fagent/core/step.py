@@ -270,9 +270,9 @@ def _observed(open: OpenCall, observe: Observe, it_ran: bool) -> OpenCall:
     content = observe.content
     if open.edited:
         content = f"[A person changed the arguments to {open.call.arguments}]\n{content}"
-    result = calls.result_message(
-        open, content, observe.error, images=observe.images, files=observe.files
-    )
+    result = calls.result_message(open, content, observe.error)
+    if observe.images or observe.files:
+        result = evolve(result, images=observe.images, files=observe.files)
     if open.child is not None:
         ran = calls.ran_inside(open)
     elif it_ran or open.began:

@@ -115,8 +115,28 @@ def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
 
 
-json_text = json.JSONEncoder(ensure_ascii=False, default=_as_builtin).encode
+# `json.dumps` makes this encoder afresh on each call, which costs more than a small object does.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    markers=None,
+    default=_as_builtin,
+    encoder=json.encoder.encode_basestring,
+    indent=None,
+    key_separator=": ",
+    item_separator=", ",
+    sort_keys=False,
+    skipkeys=False,
+    allow_nan=True,
+)
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+
+
+def json_text(value: Any) -> str:
+    """As `json.dumps`, for frozen values too. Characters outside ASCII stay as they are.
+
+    >>> json_text(frozen({"city": ["北京"]}, "data"))
+    '{"city": ["北京"]}'
+    """
+    return "".join(_encode(value, 0))
 
 
 def parse_json(text: str) -> Any:

@@ -30,13 +30,18 @@ def resolve_call(job: Job, call: Call) -> None:
 def resolve_key_and_doubt(job: Job, call: Call) -> None:
     """Find out whether an open call would repeat one that is in doubt. If so, it takes that key."""
     assert job.open is not None
-    job.doubt = job.open.doubt
-    if job.doubt is None and job.top.doubts:
-        repeated = [doubt for doubt in job.top.doubts if _is_retry(job, call, doubt)]
-        job.doubt = min(repeated, key=lambda doubt: doubt.call.arguments, default=None)
-    job.key = job.open.key or (job.doubt.key if job.doubt else "")
+    doubt = job.doubt = job.open.doubt or _retried_doubt(job, call)
+    job.key = job.open.key or (doubt.key if doubt else "")
     if not job.key:
         job.key = f"{job.scope.run or os.urandom(8).hex()}:{address(job.scope.path, call.id)}"
+
+
+def _retried_doubt(job: Job, call: Call) -> Doubt | None:
+    doubts = job.top.doubts
+    if not doubts:
+        return None
+    retried = [doubt for doubt in doubts if _is_retry(job, call, doubt)]
+    return min(retried, key=lambda doubt: doubt.call.arguments, default=None)
 
 
 def _is_retry(job: Job, call: Call, doubt: Doubt) -> bool:

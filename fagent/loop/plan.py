@@ -50,17 +50,17 @@ def plan(effect: Effect, state: State, agent: Agent[Any], scope: Scope) -> Job |
     >>> plan(effects(state)[0], state, agent, Scope()).target is print
     True
     """
-    job = Job(effect, state, agent, agent.speaker(state), scope, state)
+    speaker = agent.speaker(state) if agent.team else agent
+    job = Job(effect, state, agent, speaker, scope, state)
     if type(effect) is Invoke:
         _prepare_call(job, effect)
     elif state.setup.listed and not state.setup.stale:
-        check_listed_names(
-            [*((parent.agent, parent.state) for parent in scope.parents), (agent, state)]
-        )
+        above = [(parent.agent, parent.state) for parent in scope.parents]
+        check_listed_names([*above, (agent, state)])
     if scope.path or len(state.open_calls) > 1:
         job.view = view_for(state, job.open, job.top, scope.path)
 
-    rules = agent.rules_in_force(state)
+    rules = agent.rules_in_force(state) if agent.team else tuple(agent.rules)
     if rules or scope.parents or type(effect) is Then:
         decision = judge(job, rules)
         # There is no point in asking a person about a call that cannot run: it simply fails.

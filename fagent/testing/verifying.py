@@ -4,6 +4,7 @@ It is a breadth-first search over runs. It takes the loop's own path from an eff
 but in place of asking a model or running a tool, it branches on each thing that they could answer.
 """
 
+import gc
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import chain, product
 from typing import Any, NamedTuple
@@ -65,7 +66,21 @@ def verify(
     Configure Ask Act Observe Finish Ask Act Observe
     """
     search = _Search(agent, calls, replies)
-    level = [_Node(begin(agent, _QUESTION), None, (), replies, False, frozenset())]
+    first = _Node(begin(agent, _QUESTION), None, (), replies, False, frozenset())
+    # The search keeps many states alive and makes no cycles, so collecting would only slow it down.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _check_all(first, holds, search, max_states)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _check_all(
+    first: "_Node", holds: Callable[[State], object], search: "_Search", max_states: int
+) -> int:
+    level = [first]
     checked = 0
     while level:  # the runs of a level are equally long, so the first fault found is a shortest
         following: dict[frozenset[Hashable], list[_Node]] = {}

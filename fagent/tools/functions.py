@@ -52,6 +52,13 @@ def _describe(kind: Function) -> ToolSpec:
 @validate.register
 def _validate(kind: Function, call: Call, spec: ToolSpec | None = None) -> Validated:
     signature = kind.signature
+    if signature.exact is not None:  # most calls need no converting, and so no second reading
+        try:
+            values = signature.exact(call.arguments)
+            if len(values) == len(signature.names):
+                return Validated(call, values)
+        except ValidationError:
+            pass
     written = written_arguments(call)
     try:
         values = signature.validate(call.arguments)

@@ -51,6 +51,8 @@ class Signature:
     contexts: tuple[str, ...]  # the parameters that get the `Context`
     positional: tuple[str, ...]  # those that cannot be passed by name
     star: str | None  # the name of `*args`, which the model writes as a list
+    # If each parameter is plain text, a number or a truth: a validator that converts nothing.
+    exact: Callable[[str], dict[str, Any]] | None = None
 
 
 def read_signature(function: Callable[..., object], docstring: str | None) -> Signature:
@@ -82,6 +84,7 @@ def read_signature(function: Callable[..., object], docstring: str | None) -> Si
 
     star = next((p.name for p in parameters if p.kind is Parameter.VAR_POSITIONAL), None)
     last_positional = Parameter.POSITIONAL_OR_KEYWORD if star else Parameter.POSITIONAL_ONLY
+    is_plain = all(_is_plain(parameter) for parameter in filled)
     return Signature(
         ToolSpec(name, description, schema),
         _validator(adapter),
@@ -92,7 +95,13 @@ def read_signature(function: Callable[..., object], docstring: str | None) -> Si
         contexts=tuple(p.name for p in parameters if p.annotation is Context),
         positional=tuple(p.name for p in parameters if p.kind <= last_positional),
         star=star,
+        exact=partial(adapter.validator.validate_json, strict=True) if is_plain else None,
     )
+
+
+def _is_plain(parameter: Parameter) -> bool:
+    has_field = isinstance(parameter.default, FieldInfo)
+    return parameter.annotation in (str, int, float, bool) and not has_field
 
 
 def unbound(function: Any) -> tuple[Any, set[str]]:

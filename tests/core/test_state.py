@@ -210,6 +210,10 @@ def test_a_users_decision_may_have_the_name_of_one_of_ours(ours, tmp_path):
         (lambda: Configure(max_steps=1.5), "Configure's max_steps"),
         (lambda: Message("system", "x"), "Message's role must be one of"),
         (lambda: SetData(1, 1), "SetData's key"),
+        (lambda: Finish(), r"Finish\(\): missing a required argument: 'text'"),
+        (lambda: Finish("a", "b"), "too many positional"),
+        (lambda: Finish("a", text="b"), "multiple values"),
+        (lambda: Finish("a", txet="b"), "unexpected keyword argument 'txet'"),
     ],
 )
 def test_a_field_that_could_not_be_stored_is_refused_at_the_door(make, why):
