@@ -14,7 +14,7 @@ from fagent.core.errors import FagentError, UsageError
 from fagent.core.state import RUNNING
 from fagent.loop.agent import Agent
 from fagent.loop.controls import Controls
-from fagent.loop.interceptors import current_recorder
+from fagent.loop.interceptors import as_case, current_recorder
 from fagent.loop.loop import Loop
 from fagent.loop.opening import Opening, as_decision
 from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block, unwrap
@@ -88,6 +88,7 @@ async def _many(
         executor = None
     asks = [as_decision(prompt) for prompt in prompts]
     ids = [None] * len(asks) if journal is None else list(_ids(agent, asks, id))
+    repeats = list(_repeats(asks))
     outcomes: list[Outcome] = [(Trace(), None)] * len(asks)
     queue, stop = iter(range(len(asks))), list[bool]()
 
@@ -95,7 +96,8 @@ async def _many(
         while not stop and (at := next(queue, None)) is not None:
             job: tuple[Any, Any, Any, Any] = agent, asks[at], journal, ids[at]
             if executor is None:
-                outcomes[at] = await _case(*job, waiter, stop)
+                with as_case(repeats[at]):
+                    outcomes[at] = await _case(*job, waiter, stop)
             else:
                 outcomes[at] = await _elsewhere(executor, job, waiter)
             tick()
@@ -117,6 +119,15 @@ async def _many(
                 error.__dict__["batch"] = _batch(outcomes)
             raise
     return _batch(outcomes)
+
+
+def _repeats(asks: list[Any]) -> Iterator[int]:
+    """For each prompt, how many before it have the same words. A recording tells them apart so."""
+    seen = Counter[str]()
+    for ask in asks:
+        words = getattr(ask, "content", "")
+        yield seen[words]
+        seen[words] += 1
 
 
 def _batch(outcomes: list[Outcome]) -> Batch[Any]:

@@ -33,8 +33,8 @@ _NAME_OF_A_SETTING = (
 _SWITCHES = frozenset({"true", "false", "none", "null", "empty", "unset", "enabled", "disabled"})
 
 # In each of these patterns, the one group that matches is the secret.
-_PASSWORDS = (
-    r"://[^\s:/?#]*:(?!\d+[/?#])([^\s\"]{1,256}?)@(?![^\s\"/?#,]{0,256}@)"  # in a URL
+_URL_PASSWORD = r"://[^\s:/?#]*:(?!\d+[/?#])([^\s\"]{1,256}?)@(?![^\s\"/?#,]{0,256}@)"
+_PASSWORDS = _URL_PASSWORD + (
     r"|[?&](?i:\w*(?:password|passwd|pwd))=([^\s&#\"']+)"  # in a URL's query
     r"|(?i:password|passwd|(?<=;)pwd) ?= ?(?:'((?:[^'\\]|\\.)+)'|\"([^\"]+)\"|([^\s;'\"]+))"
 )
@@ -78,6 +78,27 @@ def masked(text: str, known: Iterable[str] = ()) -> str:
 def _with_group_hidden(found: re.Match[str]) -> str:
     start, end = found.span(found.lastindex or 0)
     return found.string[found.start() : start] + HIDDEN + found.string[end : found.end()]
+
+
+def keys_in(text: str) -> list[tuple[int, int]]:
+    """Where a text has keys of well-known shapes, or passwords in URLs.
+
+    Unlike `masked`, it passes over `password = ...`, which is as often a line of a program.
+
+    >>> keys_in("redis://app:hunter2@cache, password = input()")
+    [(12, 19)]
+    """
+    matches = re.finditer(f"{_URL_PASSWORD}|{_KEYS}", text)
+    return [found.span(found.lastindex or 0) for found in matches]
+
+
+def added_secrets() -> list[str]:
+    """The values that have been given to `add_secret`, in sorted order.
+
+    >>> "never given" in added_secrets()
+    False
+    """
+    return sorted(_added)
 
 
 def add_secret(value: str) -> None:

@@ -102,6 +102,7 @@ class Reply(Checked):
     seconds: float = _remark(0.0)
     ruled: bool = _remark(False)  # a rule replied in the model's place
     altered: bool = _remark(False)  # a rule changed what the model replied
+    thens: int = _remark(0)  # if it was altered: how many functions of `Then` it went through
 
 
 @checked
@@ -170,6 +171,7 @@ class Observe(Checked):
     seconds: float = _remark(0.0)
     ruled: bool = _remark(False)  # a rule answered in the tool's place
     altered: bool = _remark(False)  # a rule changed what the tool answered
+    thens: int = _remark(0)  # if it was altered: how many functions of `Then` it went through
 
 
 @checked
@@ -278,6 +280,7 @@ class Configure(Checked):
     sub_agents: tuple[str, ...] = _remark(())  # tools that are agents
     alone: tuple[str, ...] = _remark(())  # tools that never overlap another call of their reply
     parallel: bool | None = _remark(None)
+    ordered: bool = _remark(False)  # its runs keep law 11, unlike a log or a trace of format 1
 
     def same_as(self, other: "Configure") -> bool:
         """Whether the two are equal, and have the same marks too."""
@@ -286,7 +289,9 @@ class Configure(Checked):
     def without_marks(self) -> "Configure":
         """The part of the configuration that can change what a model replies."""
         team = tuple(mate.without_marks() for mate in self.team)
-        return evolve(self, team=team, read_only=(), sub_agents=(), alone=(), parallel=None)
+        return evolve(
+            self, team=team, read_only=(), sub_agents=(), alone=(), parallel=None, ordered=False
+        )
 
     def _marks(self) -> list[object]:
         own: list[object] = [self.read_only, self.sub_agents, self.alone, self.parallel]

@@ -219,6 +219,7 @@ def _config(agent: Agent[Any]) -> Configure:
         sub_agents=table.names_where(lambda entry: isinstance(entry.kind, SubAgent)),
         alone=table.names_where(lambda entry: entry.options.alone),
         parallel=agent.parallel,
+        ordered=True,
     )
 
 

@@ -51,6 +51,8 @@ def conclude(job: Job, result: Decision | Concluded) -> Decision:
         answer = decision = _checked(job, result)
         if job.thens:
             decision = _through_thens(job, answer)
+            if isinstance(decision, Reply | Observe) and decision.altered:
+                decision = evolve(decision, thens=len(job.thens))  # `replay` sees if one has gone
     if job.request is not None and isinstance(decision, Reply | Observe):
         decision = evolve(decision, request=job.request)
     if type(decision) is Observe and job.open is not None:

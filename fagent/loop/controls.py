@@ -21,6 +21,7 @@ class Controls:
     # Whether someone may cancel or steer. The loop then runs each job beside it, to stay awake.
     live: bool = False
     steers: deque[str] = field(default_factory=deque)  # messages that are yet to be stepped
+    steered: int = 0  # how many messages have been stepped
     cancelled: bool = False
     wake: Callable[[], None] = _do_nothing  # the loop sets this before it waits
     workers: set[object] = field(default_factory=set)  # the threads or tasks that run its jobs

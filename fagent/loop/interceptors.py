@@ -1,7 +1,7 @@
 """Interceptors stand between a job and the world. Recordings and tracing are made of them."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeAlias
 
@@ -22,6 +22,25 @@ observers: list[Interceptor] = []  # inside the recorder, so that they see only 
 OnStep: TypeAlias = Callable[[Decision, State], None]  # is told a decision and the state before it
 # Each is given the `Loop`, and is entered around the whole of its run.
 run_observers: list[Callable[[Any], AbstractContextManager[OnStep]]] = []
+
+current_case: ContextVar[tuple[str, ...]] = ContextVar("current_case", default=())
+
+
+@contextmanager
+def as_case(label: object) -> Iterator[None]:
+    """Name one of several pieces of work that run at once, and that may make equal requests.
+
+    A recording gives each its own answers again, whichever thread happens to ask first.
+
+    >>> with as_case("sample"), as_case(3):
+    ...     current_case.get()
+    ('sample', '3')
+    """
+    token = current_case.set((*current_case.get(), str(label)))
+    try:
+        yield
+    finally:
+        current_case.reset(token)
 
 
 def current_recorder() -> Interceptor | None:

@@ -13,6 +13,7 @@ from fagent.core.rules import Rule
 from fagent.core.state import OpenCall, State
 from fagent.loop.agent import Agent
 from fagent.loop.controls import Controls
+from fagent.loop.waiting import Waiter
 from fagent.tools.kinds import Validated
 
 
@@ -67,6 +68,8 @@ class Job:
     # These change while the job runs.
     began: bool = field(init=False, default=False)  # the world may have been changed
     abandoned: bool = field(init=False, default=False)  # nobody waits for its result any more
+    dropped: bool = field(init=False, default=False)  # the run ended without its result
+    waiter: Waiter | None = field(init=False, default=None)  # set for an interceptor to wait with
     on_progress: Callable[..., None] | None = field(init=False, default=None)
 
     @property

@@ -294,6 +294,7 @@ class Loop:
         while self.controls.steers:
             self._take(Steer(self.controls.steers[0], late=replying))
             self.controls.steers.popleft()
+            self.controls.steered += 1
 
     async def _commit_and_send(self) -> None:
         if self.log is not None:
@@ -337,6 +338,7 @@ class Loop:
                 job.began = True  # its thread may be about to begin
                 self._running.forget(job)  # type: ignore[union-attr]
             for job in list(self._unfinished):
+                job.dropped = True
                 if job.began and not job.read_only:
                     with suppress(InvalidDecision):  # its result was stepped at the last moment
                         self._finish(job, job.interrupt())

@@ -29,6 +29,7 @@ def execute(job: Job, waiter: Waiter, emit: Emit | None = None) -> Awaitable[Any
     recorder = current_recorder()
     if recorder is None and not observers:
         return do(job, waiter, emit)
+    job.waiter = waiter
     proceed: Proceed = partial(do, job, waiter)
     for observer in observers:
         proceed = intercept(observer, job, proceed)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from fagent.lazy import lazy_imports
 
 if TYPE_CHECKING:
-    from fagent.testing.asserts import calls, first_step, results
+    from fagent.testing.asserts import calls, first_step, results, writes
     from fagent.testing.divergence import Divergence
     from fagent.testing.laws import check_agent, check_laws
     from fagent.testing.recordings.tapes import recording
@@ -15,7 +15,7 @@ else:
     __getattr__ = lazy_imports(
         __name__,
         {
-            "asserts": "calls first_step results",
+            "asserts": "calls first_step results writes",
             "divergence": "Divergence",
             "laws": "check_agent check_laws",
             "replaying": "replay",
@@ -35,4 +35,5 @@ __all__ = [
     "replay",
     "results",
     "verify",
+    "writes",
 ]
