@@ -45,7 +45,7 @@ def start(name):
     return webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))
 
 
-def until(check, seconds=90):
+def until(check, seconds=60):
     """The first true result of `check`. A notebook may redraw an element while it is read."""
     from selenium.common.exceptions import StaleElementReferenceException
 

@@ -77,8 +77,7 @@ def is_listening(port):
 @pytest.fixture(scope="module")
 def explorer_of(browser, address):
     browser.driver.get(address)
-    browser.wait_for("#root", "no scene")
-    until(lambda: browser.wait_for("input[placeholder=scene]").in_view())
+    until(lambda: browser.wait_for("input[placeholder=scene]").box["height"] > 0)
 
     def choose(name):
         browser.wait_for("input[placeholder=scene]").click()
