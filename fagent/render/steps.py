@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from fagent.core import decisions as d
 from fagent.core.messages import NO_USAGE, Call, Usage
-from fagent.core.state import OpenCall, State, open_call, position_of, within
+from fagent.core.state import OpenCall, State, open_call, within
 from fagent.core.step import step
 from fagent.core.transitions import stored_name
 from fagent.trace import Trace
@@ -111,11 +111,11 @@ def row_of(at: int, before: State, decision: d.Decision, after: State) -> Row:
     places = []
     for outer_id in path:
         agents.append(_agent_name(before, outer_id))
-        places.append(position_of(before, outer_id) or 0)
+        places.append(before.call_positions.get(outer_id, 0))
         before = within(before, [outer_id])
     about = open_call(before, inner.call_id) if isinstance(inner, d.ON_CALL) else None
     if about is not None:
-        places.append(position_of(before, about.call.id) or 0)
+        places.append(before.call_positions[about.call.id])
     own_after = within(after, path)
     return Row(at, inner, path, tuple(agents), about, tuple(places), before, own_after, after)
 
