@@ -11,8 +11,11 @@ from typing import TYPE_CHECKING
 from fagent.lazy import lazy_imports
 
 if TYPE_CHECKING:
-    from fagent.batch import Batch, arun_many, run_many
+    from fagent.batch.results import Batch
+    from fagent.batch.running import arun_many, run_many
+    from fagent.batch.tasks import run_each
     from fagent.chat import Chat
+    from fagent.concurrency import concurrently
     from fagent.core.calls import held, ran
     from fagent.core.decisions import (
         Act,
@@ -33,9 +36,11 @@ if TYPE_CHECKING:
         Observe,
         Offer,
         Reject,
+        Reply,
         Resume,
         SetData,
         Steer,
+        innermost,
     )
     from fagent.core.effects import (
         Consult,
@@ -69,6 +74,7 @@ if TYPE_CHECKING:
         Progress,
         ReasoningDelta,
     )
+    from fagent.core.hindsight import marks, outermost, shown_to_rules
     from fagent.core.messages import (
         Call,
         Citation,
@@ -79,16 +85,19 @@ if TYPE_CHECKING:
         Opaque,
         ToolSpec,
         Usage,
+        canonical,
     )
     from fagent.core.requests import sent
-    from fagent.core.rules import Rule
-    from fagent.core.state import Held, Ran, State, spent
+    from fagent.core.rules import Rule, apply_rule
+    from fagent.core.state import Held, Ran, State, spent, within
     from fagent.core.step import fold, scan, start, step
+    from fagent.core.transitions import is_decision
     from fagent.driving import Pattern, Run, adrive, drive
     from fagent.experiments.comparing import compare
     from fagent.journal.journal import Journal
     from fagent.journal.memory_tools import memory
     from fagent.loop.agent import Agent
+    from fagent.loop.members import agent_within
     from fagent.loop.perform import aperform, perform
     from fagent.loop.run import advance, arun, astream, begin, run, stream
     from fagent.loop.world import ask_model
@@ -106,22 +115,29 @@ else:  # so that the pytest plugin costs other projects' tests nothing
         {
             "core.decisions": "Act Approve Ask Child Compact Configure Decision Deny Finish Halt "
             "Handoff Hold Interrupt Listed Nudge Observe Offer Reject Resume "
-            "SetData Steer",
+            "Reply SetData Steer innermost",
             "core.effects": "Consult Effect Invoke ListTools Then Think effects",
             "core.errors": "Conflict ContextFull FagentError FormatError InvalidDecision "
             "JournalError MissingExtra ModelError OutcomeUnknown ToolError Unfinished UsageError",
             "core.events": "ArgumentsDelta ChildDelta Delta Event PartialAnswer Progress "
             "ReasoningDelta",
-            "core.messages": "Call Citation File HostedCall Image Message Opaque ToolSpec Usage",
+            "core.messages": "Call Citation File HostedCall Image Message Opaque ToolSpec Usage "
+            "canonical",
             "core.requests": "sent",
             "core.calls": "held ran",
-            "core.rules": "Rule",
-            "core.state": "Held Ran State spent",
+            "core.rules": "Rule apply_rule",
+            "core.hindsight": "marks outermost shown_to_rules",
+            "core.transitions": "is_decision",
+            "concurrency": "concurrently",
+            "loop.members": "agent_within",
+            "core.state": "Held Ran State spent within",
             "core.step": "fold scan start step",
             "render.diff": "Diff diff",
             "experiments.comparing": "compare",
             "loop.agent": "Agent",
-            "batch": "Batch arun_many run_many",
+            "batch.results": "Batch",
+            "batch.running": "arun_many run_many",
+            "batch.tasks": "run_each",
             "chat": "Chat",
             "journal.journal": "Journal",
             "journal.memory_tools": "memory",
@@ -199,6 +215,7 @@ __all__ = [
     "Ran",
     "ReasoningDelta",
     "Reject",
+    "Reply",
     "Result",
     "Resume",
     "Rule",
@@ -216,34 +233,45 @@ __all__ = [
     "UsageError",
     "adrive",
     "advance",
+    "agent_within",
     "aperform",
+    "apply_rule",
     "arun",
     "arun_many",
     "ask_model",
     "astream",
     "begin",
+    "canonical",
     "compare",
+    "concurrently",
     "diff",
     "drive",
     "effects",
     "fold",
     "from_json",
     "held",
+    "innermost",
+    "is_decision",
     "load",
+    "marks",
     "memory",
+    "outermost",
     "perform",
     "ran",
     "replay",
     "run",
+    "run_each",
     "run_many",
     "save",
     "scan",
     "sent",
     "show",
+    "shown_to_rules",
     "spent",
     "start",
     "step",
     "stream",
     "to_json",
     "tool",
+    "within",
 ]

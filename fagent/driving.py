@@ -4,13 +4,16 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
+from fagent.batch.results import NOT_STARTED, Outcome, batch_of, failed
+from fagent.concurrency import Stop, for_each, require_concurrency
 from fagent.core.decisions import Decision
 from fagent.core.errors import UsageError
 from fagent.core.state import State
 from fagent.core.text import clip
 from fagent.loop.agent import Agent
+from fagent.loop.loop import Loop
 from fagent.loop.run import loop_for
-from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block, unwrap
+from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block
 from fagent.trace import T, Trace
 
 if TYPE_CHECKING:
@@ -48,8 +51,11 @@ class Run(Generic[T]):
 Pattern: TypeAlias = Generator[Run[Any] | Sequence[Run[Any]], Received, R]
 
 
-def drive(pattern: Pattern[R]) -> R:
-    """Run a pattern to its end. A run's error is raised inside the pattern, at its `yield`.
+def drive(pattern: Pattern[R], *, concurrency: int = 8) -> R:
+    """Run a pattern to its end. A list of runs goes `concurrency` at a time.
+
+    A run's error is raised inside the pattern, at its `yield`. The other runs of its list finish
+    first, and the error carries them all as `error.batch`.
 
     >>> from fagent import Finish
     >>> def twice(agent):
@@ -59,15 +65,33 @@ def drive(pattern: Pattern[R]) -> R:
     >>> drive(twice(Agent(lambda think: Finish("Hello."))))
     2
     """
-    return block(_drive(pattern, BLOCKING))
+    return block(_drive(pattern, BLOCKING, concurrency))
 
 
-async def adrive(pattern: Pattern[R]) -> R:
-    """As `drive`, without blocking the event loop."""
-    return await _drive(pattern, ASYNC)
+async def adrive(pattern: Pattern[R], *, concurrency: int = 8) -> R:
+    """As `drive`, without blocking the event loop.
+
+    >>> import asyncio
+    >>> from fagent import Finish
+    >>> def once(agent):
+    ...     return (yield Run(agent, "Hi")).answer
+    >>> asyncio.run(adrive(once(Agent(lambda think: Finish("Hello.")))))
+    'Hello.'
+    """
+    return await _drive(pattern, ASYNC, concurrency)
 
 
-async def _drive(pattern: Pattern[R], waiter: Waiter) -> R:
+def loop_of(run: Run[Any], waiter: Waiter) -> Loop:
+    """The loop that does a run. It has done nothing yet.
+
+    >>> loop_of(Run(Agent(print), "Hi"), BLOCKING).trace.status
+    'idle'
+    """
+    return loop_for(waiter, run.agent, run.prompt, run.after, run.journal, run.id)
+
+
+async def _drive(pattern: Pattern[R], waiter: Waiter, concurrency: int) -> R:
+    require_concurrency(concurrency)
     value: Any = None
     error = None
     while True:
@@ -77,22 +101,48 @@ async def _drive(pattern: Pattern[R], waiter: Waiter) -> R:
             result: R = stop.value
             return result
         try:
-            value = await _traces(wanted, waiter)
+            value = await _traces(wanted, waiter, concurrency)
             error = None
         except Exception as raised:
             error = raised
 
 
-async def _traces(wanted: object, waiter: Waiter) -> Any:
+async def _traces(wanted: object, waiter: Waiter, concurrency: int) -> Any:
     if isinstance(wanted, Run):
-        return await loop_for(waiter, **vars(wanted)).run()
+        return await loop_of(wanted, waiter).run()
+    loops = [loop_of(run, waiter) for run in _flattened(wanted)]
+    outcomes = [NOT_STARTED] * len(loops)
+    stop = Stop()
+
+    async def work(position: int) -> None:
+        loop = loops[position]
+        loop.controls.pause_when = lambda trace: stop.wanted
+        try:
+            outcomes[position] = Outcome(await loop.run())
+        except Exception as error:
+            outcomes[position] = failed(loop.trace, error)
+
+    try:
+        await for_each(waiter, work, range(len(loops)), concurrency, stop, pass_on_cancel=True)
+        for outcome in outcomes:
+            if outcome.error is not None:
+                raise outcome.error
+    except BaseException as error:
+        error.__dict__["batch"] = batch_of(outcomes)
+        raise
+    return _shaped_like(wanted, (outcome.trace for outcome in outcomes))
+
+
+def _flattened(wanted: object) -> list[Run[Any]]:
+    if isinstance(wanted, Run):
+        return [wanted]
     if not isinstance(wanted, list | tuple):
         raise UsageError(f"A pattern yields a Run or a list of them, not {clip(repr(wanted))}.")
-    futures = [waiter.spawn(_traces(one, waiter)) for one in wanted]
-    try:
-        for future in futures:
-            await waiter.any_of([future])
-    finally:
-        for future in futures:
-            future.cancel()
-    return [unwrap(future.result()) for future in futures]
+    return [run for part in wanted for run in _flattened(part)]
+
+
+def _shaped_like(wanted: Any, traces: Iterator[Trace[Any]]) -> Any:
+    """A list of lists of runs gets a list of lists of traces."""
+    if isinstance(wanted, Run):
+        return next(traces)
+    return [_shaped_like(part, traces) for part in wanted]

@@ -48,6 +48,8 @@ class Invoke:
     repeat: bool = field(default=False, repr=False, kw_only=True)  # a rule lets it run all the same
     deps: Any = field(default=None, compare=False, repr=False, kw_only=True)
     key: str = field(default="", compare=False, repr=False, kw_only=True)
+    # For a rule that stands in for the tools: the call before its arguments were validated.
+    written: Call | None = field(default=None, compare=False, repr=False, kw_only=True)
     # The reason of each hold that a person approved, and each rule that has used one of them up.
     approvals: tuple[str, ...] = field(default=(), compare=False, repr=False, kw_only=True)
     satisfied: tuple[tuple[object, str], ...] = field(

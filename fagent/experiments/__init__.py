@@ -1,1 +1,24 @@
-"""Experiments on recorded runs."""
+"""Experiments on runs that never touch the world. Each is a function over traces.
+
+>>> from fagent import Ask, Finish, Trace
+>>> runs = [Trace([Ask("2 + 2?"), Finish(answer)]) for answer in ("4", "4", "4", "5")]
+>>> score(runs, {"right": lambda trace: trace.answer == "4"}).mean()
+0.75
+"""
+
+from fagent.experiments.backtesting import Backtest, backtest
+from fagent.experiments.comparing import Comparison, compare
+from fagent.experiments.evaluating import evaluate
+from fagent.experiments.recorded import recorded_tools
+from fagent.experiments.scoring import Scores, score
+
+__all__ = [
+    "Backtest",
+    "Comparison",
+    "Scores",
+    "backtest",
+    "compare",
+    "evaluate",
+    "recorded_tools",
+    "score",
+]

@@ -58,14 +58,37 @@ def _is_retry(job: Job, call: Call, doubt: Doubt) -> bool:
 
 
 def judge(job: Job, rules: tuple[Rule, ...]) -> Decision | None:
-    """Apply the rules to `job.effect`. Gives the decision that one made in its place, if any."""
+    """Apply the rules to `job.effect`. Gives the decision that one made in its place, if any.
+
+    A rule with `stands_in = True` takes the world's place, as `recorded_tools` does. So it comes
+    after every other rule, and it gets each effect of a sub-agent too.
+    """
     effect = _without_thens(job, job.effect)
     if job.open is not None and type(effect) is Invoke:
         effect = _as_rules_see_it(job, effect)
+    judges = [pair for pair in _rules_with_states(job, rules) if not _stands_in(pair[0])]
+    decision = _apply_in_turn(job, effect, judges)
+    if decision is not None:
+        return decision
 
+    inherited = [rule for parent in reversed(job.scope.parents) for rule in parent.rules]
+    stand_ins = [(rule, job.view) for rule in (*rules, *inherited) if _stands_in(rule)]
+    if not stand_ins:
+        return None
+    effect = job.effect
+    if type(effect) is Invoke:
+        effect = evolve(effect, written=job.written)
+    return _apply_in_turn(job, effect, stand_ins)
+
+
+def _stands_in(rule: Rule) -> bool:
+    return getattr(rule, "stands_in", False) is True
+
+
+def _apply_in_turn(job: Job, effect: Effect, rules: list[tuple[Rule, State]]) -> Decision | None:
     earlier: list[tuple[Rule, State]] = []
     judged_another_call: list[tuple[Rule, State]] = []
-    for rule, state in _rules_with_states(job, rules):
+    for rule, state in rules:
         outcome = apply_rule(rule, state, effect)
         if outcome is not effect:
             outcome = _without_thens(job, outcome)

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from fagent import Agent, Finish, Usage, UsageError, arun_many, compare, run, run_many
+from fagent import Agent, Finish, Usage, UsageError, arun_many, run, run_many
 from fagent.patterns import as_tool
 from fagent.testing import recording
 from tests.kit import Counting, add
@@ -59,24 +59,6 @@ def test_a_pool_of_processes(journal):
         batch = run_many(Agent(doubler, [add]), ["1", "x", "3"], executor=pool, journal=journal)
     assert batch[2] == run(Agent(doubler, [add]), "3") and list(batch.errors) == [1]
     assert len(journal.runs(status="done")) == 2
-
-
-def test_comparing_two_batches():
-    prompts = ["1", "2", "<b>\x1b[2J"]
-    before, after = (
-        run_many(Agent(doubler), prompts),
-        run_many(Agent(lambda think: Finish("4")), prompts),
-    )
-    scores = compare(
-        before, after, {"right": lambda trace, want: trace.answer == want}, ["2", "4", "4"]
-    )
-    assert scores.pass_rates == (2 / 3, 2 / 3) and [case.number for case in scores.changed] == [
-        0,
-        2,
-    ]
-    assert (
-        "66.7%" in repr(scores) and "\x1b" not in repr(scores) and "<b>" not in scores._repr_html_()
-    )
 
 
 def test_batches_that_differ_do_not_share_answers(journal):

@@ -1,0 +1,166 @@
+"""Doing many things, a few at a time, with a progress bar."""
+
+import sys
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, TypeVar, overload
+
+from fagent.core.errors import UsageError
+from fagent.loop.waiting import BLOCKING, Waiter, block, unwrap
+
+Item = TypeVar("Item")
+R = TypeVar("R")
+
+
+@overload
+def concurrently(
+    function: Callable[[Item], Awaitable[R]],
+    items: Iterable[Item],
+    concurrency: int = 8,
+    label: str | None = None,
+) -> list[R]: ...
+@overload
+def concurrently(
+    function: Callable[[Item], R],
+    items: Iterable[Item],
+    concurrency: int = 8,
+    label: str | None = None,
+) -> list[R]: ...
+def concurrently(
+    function: Callable[[Item], Any],
+    items: Iterable[Item],
+    concurrency: int = 8,
+    label: str | None = None,
+) -> list[Any]:
+    """The function's result for each item, in order. It works on `concurrency` items at a time.
+
+    The function may be async. If it raises, no more items are started, and the error is raised
+    when those under way have ended. With a `label`, a terminal or a notebook shows a progress bar.
+
+    >>> concurrently(len, ["one", "three"])
+    [3, 5]
+    """
+    require_concurrency(concurrency)
+    items = list(items)
+    results: list[Any] = [None] * len(items)
+
+    async def work(position: int) -> None:
+        results[position] = await BLOCKING.call(partial(function, items[position]))
+        advance()
+
+    with progress_bar(label or "", len(items), None if label else False) as advance:
+        if concurrency == 1 or len(items) == 1:  # the caller's own thread will do
+            for position in range(len(items)):
+                block(work(position))
+        else:
+            block(for_each(BLOCKING, work, range(len(items)), concurrency, Stop()))
+    return results
+
+
+def require_concurrency(concurrency: int) -> None:
+    """Raise `UsageError` unless this can be a limit on concurrency.
+
+    >>> require_concurrency(8)
+    """
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise UsageError(f"concurrency must be a whole number of 1 or more, not {concurrency!r}.")
+
+
+@dataclass
+class Stop:
+    """Tells the work that is under way that it should end at the next safe point."""
+
+    wanted: bool = False
+
+
+async def for_each(
+    waiter: Waiter,
+    work: Callable[[Item], Awaitable[None]],
+    items: Sequence[Item],
+    concurrency: int,
+    stop: Stop,
+    pass_on_cancel: bool = False,
+) -> None:
+    """Do the work for each item. An error or an interruption sets `stop`, and waits for the rest.
+
+    With `pass_on_cancel`, async work is cancelled when its caller is.
+
+    >>> async def show(item):
+    ...     print(item)
+    >>> block(for_each(BLOCKING, show, "ab", 1, Stop()))
+    a
+    b
+    """
+    due = deque(items)
+    workers = []
+    try:
+        for _ in range(min(concurrency, len(items))):
+            workers.append(waiter.spawn(_work_through(due, work, stop)))
+        await _join(waiter, workers)
+    except BaseException:
+        stop.wanted = True
+        if pass_on_cancel and waiter.is_async:
+            for worker in workers:
+                worker.cancel()
+        await waiter.protected(_join(waiter, workers))
+        raise
+    for worker in workers:
+        unwrap(worker.result())
+
+
+async def _work_through(
+    due: deque[Item], work: Callable[[Item], Awaitable[None]], stop: Stop
+) -> None:
+    while not stop.wanted:
+        try:
+            item = due.popleft()
+        except IndexError:
+            return
+        try:
+            await work(item)
+        except BaseException:
+            stop.wanted = True
+            raise
+
+
+async def _join(waiter: Waiter, workers: Sequence[Any]) -> None:
+    for worker in workers:
+        await waiter.any_of([worker])
+
+
+@contextmanager
+def progress_bar(label: str, total: int, shown: bool | None) -> Iterator[Callable[[], None]]:
+    """Gives a function that moves the bar on by one. By default a bar needs someone to see it.
+
+    >>> with progress_bar("runs", 2, shown=False) as advance:
+    ...     advance()
+    """
+    if shown is False or not total or not (shown or _on_a_terminal() or _in_a_notebook()):
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True, force_jupyter=_in_a_notebook())
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, redirect_stdout=False, transient=True) as bar:
+        task = bar.add_task(label, total=total)
+        yield partial(bar.advance, task)
+
+
+def _on_a_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()
+
+
+def _in_a_notebook() -> bool:
+    """Importing ipykernel does not make a program a notebook, so ask for the running kernel.
+
+    A notebook's bar is a widget. Without ipywidgets, rich would print a warning in its place.
+    """
+    ipython = sys.modules.get("IPython")
+    has_kernel = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+    return has_kernel and find_spec("ipywidgets") is not None
