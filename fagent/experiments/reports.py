@@ -25,7 +25,7 @@ class Bar(NamedTuple):
     lowest: float = 0.0  # where the scale begins
 
     def __str__(self) -> str:
-        form = "+.1%" if self.lowest < 0 else ".1%"
+        form = "+.0%" if self.lowest < 0 else ".0%"
         return f"{self.interval[0]:{form}} to {self.interval[1]:{form}}"
 
 
