@@ -1,5 +1,6 @@
 """Driving a pattern: a generator that yields what to run, and receives the traces."""
 
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
@@ -88,6 +89,21 @@ def loop_of(run: Run[Any], waiter: Waiter) -> Loop:
     'idle'
     """
     return loop_for(waiter, run.agent, run.prompt, run.after, run.journal, run.id)
+
+
+def repeats_among(runs: Sequence[Run[Any]]) -> list[int]:
+    """For each run, how many before it have the same words. A recording tells them apart so.
+
+    >>> repeats_among([Run(Agent(print), words) for words in ("a", "b", "a")])
+    [0, 0, 1]
+    """
+    seen: Counter[str] = Counter()
+    repeats = []
+    for run in runs:
+        words = run.prompt if isinstance(run.prompt, str) else getattr(run.prompt, "content", "")
+        repeats.append(seen[words])
+        seen[words] += 1
+    return repeats
 
 
 async def _drive(pattern: Pattern[R], waiter: Waiter, concurrency: int) -> R:

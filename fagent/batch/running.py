@@ -13,9 +13,9 @@ from fagent.batch.results import NOT_STARTED, Batch, Outcome, batch_of, failed
 from fagent.concurrency import Stop, for_each, progress_bar, require_concurrency
 from fagent.core.decisions import Ask
 from fagent.core.errors import FagentError, UsageError
-from fagent.driving import Run, loop_of
+from fagent.driving import Run, loop_of, repeats_among
 from fagent.loop.agent import Agent
-from fagent.loop.interceptors import current_recorder
+from fagent.loop.interceptors import as_case, current_recorder
 from fagent.loop.loop import Loop
 from fagent.loop.opening import Opening, as_decision, as_trace
 from fagent.loop.run import begin
@@ -114,11 +114,13 @@ async def _many(
         executor = None
     tasks = [_Task(run) for run in runs]
     outcomes = [NOT_STARTED] * len(runs)
+    repeats = repeats_among(runs)
     stop = Stop()
 
     async def work(position: int) -> None:
         if executor is None:
-            outcomes[position] = await _outcome(tasks[position], waiter, stop)
+            with as_case(repeats[position]):
+                outcomes[position] = await _outcome(tasks[position], waiter, stop)
         else:
             outcomes[position] = await _outcome_from(executor, tasks[position], waiter)
         advance()
