@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import Any, TypeVar, overload
 
 from fagent.core.errors import UsageError
+from fagent.loop.interceptors import as_case
 from fagent.loop.waiting import BLOCKING, Waiter, block, unwrap
 
 Item = TypeVar("Item")
@@ -49,7 +50,8 @@ def concurrently(
     results: list[Any] = [None] * len(items)
 
     async def work(position: int) -> None:
-        results[position] = await BLOCKING.call(partial(function, items[position]))
+        with as_case(position):
+            results[position] = await BLOCKING.call(partial(function, items[position]))
         advance()
 
     with progress_bar(label or "", len(items), None if label else False) as advance:

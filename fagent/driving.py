@@ -12,6 +12,7 @@ from fagent.core.errors import UsageError
 from fagent.core.state import State
 from fagent.core.text import clip
 from fagent.loop.agent import Agent
+from fagent.loop.interceptors import as_case
 from fagent.loop.loop import Loop
 from fagent.loop.run import loop_for
 from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block
@@ -126,7 +127,9 @@ async def _drive(pattern: Pattern[R], waiter: Waiter, concurrency: int) -> R:
 async def _traces(wanted: object, waiter: Waiter, concurrency: int) -> Any:
     if isinstance(wanted, Run):
         return await loop_of(wanted, waiter).run()
-    loops = [loop_of(run, waiter) for run in _flattened(wanted)]
+    runs = _flattened(wanted)
+    repeats = repeats_among(runs)
+    loops = [loop_of(run, waiter) for run in runs]
     outcomes = [NOT_STARTED] * len(loops)
     stop = Stop()
 
@@ -134,7 +137,8 @@ async def _traces(wanted: object, waiter: Waiter, concurrency: int) -> Any:
         loop = loops[position]
         loop.controls.pause_when = lambda trace: stop.wanted
         try:
-            outcomes[position] = Outcome(await loop.run())
+            with as_case(repeats[position]):
+                outcomes[position] = Outcome(await loop.run())
         except Exception as error:
             outcomes[position] = failed(loop.trace, error)
 

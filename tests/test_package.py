@@ -78,6 +78,7 @@ def test_every_exported_name_is_in_the_reference():
     reference = (PACKAGE.parent / "docs" / "api.md").read_text(encoding="utf-8")
     for module in (
         "fagent",
+        "fagent.experiments",
         "fagent.models",
         "fagent.tools",
         "fagent.testing",

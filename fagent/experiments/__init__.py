@@ -7,18 +7,26 @@
 """
 
 from fagent.experiments.backtesting import Backtest, backtest
+from fagent.experiments.blaming import Blame, blame
 from fagent.experiments.comparing import Comparison, compare
+from fagent.experiments.drifting import Drift, drift
 from fagent.experiments.evaluating import evaluate
 from fagent.experiments.recorded import recorded_tools
 from fagent.experiments.scoring import Scores, score
+from fagent.experiments.shrinking import shrink
 
 __all__ = [
     "Backtest",
+    "Blame",
     "Comparison",
+    "Drift",
     "Scores",
     "backtest",
+    "blame",
     "compare",
+    "drift",
     "evaluate",
     "recorded_tools",
     "score",
+    "shrink",
 ]
