@@ -5,7 +5,7 @@ from itertools import islice
 from pyrsistent import pmap
 
 from fagent.core.decisions import Compact, SetData, Unknown
-from fagent.core.history import as_history
+from fagent.core.history import as_history, steers_after
 from fagent.core.messages import Message
 from fagent.core.state import State
 from fagent.core.step import step
@@ -34,10 +34,13 @@ def _compact(state: State, compact: Compact) -> State:
         for index in range(state.question_index, upto)
         if index == state.question_index or messages[index].steering
     ]
+    history = as_history([summary, *kept, *islice(messages, upto, None)])
+    question_index = max(state.question_index - upto, 0) + 1
     return evolve(
         state,
-        messages=as_history([summary, *kept, *islice(messages, upto, None)]),
-        question_index=max(state.question_index - upto, 0) + 1,
+        messages=history,
+        question_index=question_index,
+        steer_indices=steers_after(history, question_index),
         edits=pmap(),
         usage=state.usage + compact.usage,
         side_model_calls=state.side_model_calls + 1,

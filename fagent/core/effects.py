@@ -21,7 +21,8 @@ class Think:
     """Ask the model. `output` is the answer's JSON Schema, as text.
 
     `context_full` is set when the provider has just refused this request as too long. The rules
-    then get one chance to do something else first, as `rules.compact` does.
+    may then do something else first, as `rules.compact` does. If what they ask is refused too, they
+    are applied again, and `refusals` counts how many requests have been refused in a row.
     """
 
     system: str = ""
@@ -32,6 +33,7 @@ class Think:
     output: str | None = None
     turn: int = 0
     context_full: bool = field(default=False, compare=False, repr=False, kw_only=True)
+    refusals: int = field(default=0, compare=False, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,16 @@ def as_history(messages: Iterable[Message]) -> "PVector[Message]":
     return history
 
 
+def steers_after(messages: Sequence[Message], question_index: int) -> tuple[int, ...]:
+    """The indices of the steering messages that follow a question.
+
+    >>> steers_after([Message("user", "Set up."), Message("user", "With uv.", steering=True)], 0)
+    (1,)
+    """
+    later = range(question_index + 1, len(messages))
+    return tuple(index for index in later if messages[index].steering)
+
+
 def in_common(a: Sequence[Message], b: Sequence[Message]) -> int:
     """How many of the very same messages two sequences begin with.
 

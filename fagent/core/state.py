@@ -132,6 +132,7 @@ class State(SmallMap):
 
     # fagent's own keys
     question_index: int  # where the current question is in `messages`
+    steer_indices: tuple[int, ...]  # where the messages that steer it are
     asked_keys: "PSet[str]"  # the key of each question that had one
     steering: tuple[str, ...]  # what the user has added, and the history cannot take yet
     reject_streak: tuple[int, int]  # the range of turns in the latest row of unusable replies
@@ -201,6 +202,7 @@ INITIAL = make(
     data=freeze({}),
     setup=Setup(Configure(), Configure()),
     question_index=0,
+    steer_indices=(),
     asked_keys=pset(),
     steering=(),
     reject_streak=(0, 0),

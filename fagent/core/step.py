@@ -146,7 +146,8 @@ def _ask(state: State, ask: Ask) -> State:
     messages = with_new_message(
         state.messages, role="user", content=ask.content, images=ask.images, files=ask.files
     )
-    return thinking_afresh(evolve(state, messages=messages, question_index=len(state.messages)))
+    state = evolve(state, messages=messages, question_index=len(state.messages), steer_indices=())
+    return thinking_afresh(state)
 
 
 def _abandon_open_calls(state: State) -> State:
@@ -194,7 +195,8 @@ def with_steering_delivered(state: State) -> State:
     messages = state.messages
     for text in texts:
         messages = with_new_message(messages, role="user", content=text, steering=True)
-    return evolve(state, messages=messages)
+    added = range(len(state.messages), len(messages))
+    return evolve(state, messages=messages, steer_indices=(*state.steer_indices, *added))
 
 
 # The model replies

@@ -6,7 +6,7 @@ from pyrsistent import pmap
 
 from fagent.core import calls
 from fagent.core.decisions import Halt, Nudge, Reject, Resume
-from fagent.core.history import as_history, with_new_message
+from fagent.core.history import as_history, steers_after, with_new_message
 from fagent.core.state import State
 from fagent.core.step import (
     after_reply,
@@ -71,7 +71,8 @@ def _without_steers(state: State, halt: Halt) -> State:
         if not (state.question_index < index < len(messages) and messages[index].steering):
             refuse(state, halt, f"message {index} does not steer the current question")
     kept = as_history(message for message in messages if message.at not in halt.steers)
-    return evolve(state, messages=kept, edits=pmap())
+    steer_indices = steers_after(kept, state.question_index)
+    return evolve(state, messages=kept, steer_indices=steer_indices, edits=pmap())
 
 
 def _without_question(state: State, halt: Halt) -> State:
@@ -88,6 +89,7 @@ def _without_question(state: State, halt: Halt) -> State:
         state,
         messages=as_history(islice(state.messages, first)),
         question_index=first,
+        steer_indices=(),
         edits=pmap(),
         open_calls=(),
         closed_calls=closed_calls,

@@ -16,6 +16,7 @@ from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block
 from fagent.loop.world import execute, users_effects
 
 _ALONE = Scope()  # `perform` is given no run to belong to
+MOST_REFUSALS = 10  # requests in a row that may be refused as too long, before that is an error
 
 
 @users_effects.attach
@@ -49,23 +50,30 @@ async def _perform(effect: Effect, state: State, agent: Agent[Any], waiter: Wait
     return await carry_out(job, waiter) if isinstance(job, Job) else job
 
 
-async def carry_out(job: Job, waiter: Waiter, emit: Emit | None = None) -> Decision:
+async def carry_out(
+    job: Job, waiter: Waiter, emit: Emit | None = None, refusals: int = 0
+) -> Decision:
     """Take a job to the world, and give the decision that comes of it."""
     try:
         result = await execute(job, waiter, emit)
     except ContextFull:
-        rescue = plan_for_full_context(job)
-        if rescue is None:
-            raise
-        return await carry_out(rescue, waiter) if isinstance(rescue, Job) else rescue
+        for count in range(refusals + 1, MOST_REFUSALS + 1):
+            rescue = plan_for_full_context(job, count)
+            if rescue is None:
+                raise
+            if not isinstance(rescue, Job):
+                return rescue
+            if rescue.effect != job.effect:  # the same request would only be refused again
+                return await carry_out(rescue, waiter, refusals=count)
+        raise
     return conclude(job, result)
 
 
-def plan_for_full_context(job: Job) -> Job | Decision | None:
+def plan_for_full_context(job: Job, refusals: int = 1) -> Job | Decision | None:
     """What the rules do about a request that was too long. None if they would just ask again."""
-    if type(job.effect) is not Think or job.consults:
+    if type(job.effect) is not Think or job.state.status != "thinking":
         return None
-    think = evolve(request(job.state), context_full=True)
+    think = evolve(request(job.state), context_full=True, refusals=refusals)
     rescue = plan(think, job.state, job.agent, job.scope)
     if isinstance(rescue, Job) and not rescue.consults:
         return None

@@ -8,7 +8,7 @@ from rpds import HashTrieMap, List
 
 from fagent.core.decisions import Doubt
 from fagent.core.errors import FormatError, UsageError
-from fagent.core.history import as_history
+from fagent.core.history import as_history, steers_after
 from fagent.core.messages import Call, Message, Usage, canonical
 from fagent.core.state import INITIAL, HeldEffect, OpenCall, Ran, Setup, State, Status
 from fagent.core.values import Json, frozen, make
@@ -81,6 +81,7 @@ def state_of(snapshot: Snapshot) -> State:
     values = {key: getattr(snapshot, key) for key in _KEYS}
     values.update(
         messages=as_history(snapshot.messages),
+        steer_indices=steers_after(snapshot.messages, snapshot.question_index),
         asked_keys=pset(snapshot.asked_keys),
         edits=pmap(dict(snapshot.edits)),
         call_positions=HashTrieMap(dict(snapshot.call_positions)),

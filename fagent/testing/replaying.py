@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 from fagent.core.calls import held
@@ -13,6 +14,7 @@ from fagent.core.decisions import (
     Configure,
     Decision,
     Deny,
+    Finish,
     Halt,
     Hold,
     Interrupt,
@@ -36,7 +38,7 @@ from fagent.loop import interceptors, world
 from fagent.loop.agent import Agent
 from fagent.loop.conclude import conclude
 from fagent.loop.jobs import Job, Scope
-from fagent.loop.perform import plan_for_full_context
+from fagent.loop.perform import MOST_REFUSALS, plan_for_full_context
 from fagent.loop.plan import plan
 from fagent.loop.run import run
 from fagent.loop.waiting import BLOCKING, block
@@ -175,8 +177,7 @@ def _planned(now: Trace[T], agent: Agent[T], path: tuple[str, ...], recorded: De
         crashed = now.then(Interrupt("/".join(route))).state
         plans += [plan(effect, crashed, agent, _SCOPE) for effect in todo]
     if isinstance(recorded, Compact):  # perhaps the provider said that it was too long
-        rescues = [plan_for_full_context(job) for job in plans if isinstance(job, Job)]
-        plans = [rescue for rescue in rescues if rescue is not None] or plans
+        plans = [_compacting(job, recorded) if isinstance(job, Job) else job for job in plans]
     if not plans or not isinstance(recorded, Reply | Observe) or recorded.ruled:
         alike = (p for p in plans if type(innermost(p)[1]) is type(recorded))
         return next(alike, plans[0] if plans else None)
@@ -187,6 +188,18 @@ def _planned(now: Trace[T], agent: Agent[T], path: tuple[str, ...], recorded: De
             break
         today = plan(todo[0], state, agent, _SCOPE)
     return today if type(today) is Job else plans[0]
+
+
+def _compacting(job: Job, recorded: Compact) -> Job | Decision:
+    """The job, or what the rules do after its refusal: the first that summarises the same part."""
+    rescues = (plan_for_full_context(job, refusals) for refusals in range(1, MOST_REFUSALS + 1))
+    for tried in chain([job], rescues):
+        decision: Any = tried
+        if isinstance(tried, Job) and tried.consults:
+            decision = conclude(tried, Finish(recorded.summary))
+        if tried is not None and getattr(innermost(decision)[1], "upto", None) == recorded.upto:
+            return tried
+    return plan_for_full_context(job) or job
 
 
 def _done(job: Job, recorded: Decision) -> Decision | None:

@@ -77,6 +77,8 @@ RULES = {
     "tool_calls": r.budget(tool_calls=3),
     "window": r.window(messages=3),
     "window_tokens": r.window(tokens=40),
+    "window_step": r.window(messages=6, step=3),
+    "compact_tokens": r.compact(tokens=260, model=summariser),
     "compact": r.compact(messages=5, model=summariser),
     "approval": r.approval("refund"),
     "approval_when": r.approval(when=lambda call: call.args["a"] > 0),
