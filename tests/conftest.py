@@ -9,7 +9,7 @@ from tests import servers
 from tests.kit import DRIVERS
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
-HEAVY = {"weights", "llama_server", "browser", "postgres", "temporal", "type_checkers"}
+HEAVY = {"weights", "llama_server", "browser", "node", "postgres", "temporal", "type_checkers"}
 
 settings.register_profile(
     "seeded",
