@@ -29,6 +29,10 @@ class BadRequest(UsageError):
     """The request cannot be carried out. The text is fit to send to the front end."""
 
 
+class RefusedMessage(BadRequest):
+    """The user's new message cannot be taken. A front end that kept it would send it for ever."""
+
+
 class RunArguments(NamedTuple):
     """What to give `run`. The `prompt` is None if the request has nothing new."""
 
@@ -75,12 +79,14 @@ def run_arguments(
         return RunArguments(None, after)
     after = _extended(after, decisions)
     if after.status == "waiting":
-        raise BadRequest(f"Answer these interrupts in `resume` first: {_listed(after.state)}.")
+        raise RefusedMessage(f"Answer these interrupts in `resume` first: {_listed(after.state)}.")
     if not (new_verdicts and after.state.open_calls):
         return RunArguments(question, after)
     # A new question would abandon the calls that were just approved.
     if question.images or question.files:
-        raise BadRequest("Send attachments after the approved calls have run, not with `resume`.")
+        raise RefusedMessage(
+            "Send attachments after the approved calls have run, not with `resume`."
+        )
     return RunArguments(Steer(question.content), after)
 
 
@@ -206,7 +212,7 @@ def _parts(content: str | Sequence[ui.ContentPart]) -> tuple[str, list[Image], l
         elif isinstance(part, ui.DocumentPart):
             files.append(_file(part))
         else:
-            raise BadRequest(f"The agent takes text, images and documents, not {part.type}.")
+            raise RefusedMessage(f"The agent takes text, images and documents, not {part.type}.")
     return "\n\n".join(texts), images, files
 
 
@@ -216,7 +222,7 @@ def _image(source: ui.PartSource) -> Image:
     # Any other address, or a provider's id for a file, could name what only the server may read.
     if isinstance(source, ui.UrlSource) and source.value.startswith(_WEB_OR_DATA):
         return Image.from_url(source.value)
-    raise BadRequest("Send an attachment as data, or as an http, https or data URL.")
+    raise RefusedMessage("Send an attachment as data, or as an http, https or data URL.")
 
 
 def _file(part: ui.DocumentPart) -> File:

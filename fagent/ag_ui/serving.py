@@ -10,7 +10,7 @@ from typing import Any
 from ag_ui import core as ui
 
 from fagent.ag_ui.forming import Events
-from fagent.ag_ui.requests import BadRequest, run_arguments
+from fagent.ag_ui.requests import BadRequest, RefusedMessage, run_arguments
 from fagent.ag_ui.translator import Translator
 from fagent.core.decisions import Decision, Interrupt
 from fagent.core.errors import Conflict, UsageError
@@ -180,7 +180,12 @@ class _Response:
 
     async def _carry_out(self) -> None:
         trace = await asyncio.to_thread(self._load)
-        prompt, after = run_arguments(self._request, trace, by=self._by)
+        try:
+            prompt, after = run_arguments(self._request, trace, by=self._by)
+        except RefusedMessage:
+            self._send(self._translator.catch_up(trace))
+            self._translator.take_back_new_messages()
+            raise
         if prompt is not None:
             try:
                 await self._run(prompt, after if len(after) > len(trace) else None)

@@ -134,7 +134,7 @@ def _call_ended(
         return
     # A parent's rule may change or refuse a sub-agent's answer, so it is shown only once it passed.
     answer = None if open.child is None else open.child.answer
-    if answer and isinstance(ending, Observe) and not (ending.altered or ending.ruled):
+    if answer and isinstance(ending, Observe) and ending.content == answer:
         assert open.child is not None
         sub_agent = call_id(before, (*path, open.call.id))
         id = _reply_id(sub_agent, open.child.turn - 1)

@@ -101,6 +101,10 @@ class Translator:
         else:
             yield from self._decision(item)
 
+    def take_back_new_messages(self) -> None:
+        """Leave the request's new messages out of each snapshot from now on."""
+        self._unasked = []
+
     def finish(self) -> Events:
         """Close the protocol's run, in the way that the run's status calls for."""
         state = self.trace.state
@@ -117,7 +121,7 @@ class Translator:
         else:
             pending = [id for call, _ in waiting if (id := call_id(state, [call.id]))]
             outcome = ui.RunFinishedSuccessOutcome(pending_tool_call_ids=pending or None)
-        self._unasked = []
+        self.take_back_new_messages()
         yield from self._close_all(interrupts)
         yield ui.RunFinishedEvent(
             thread_id=self._request.thread_id,

@@ -136,11 +136,11 @@ def test_reasoning_arguments_progress_and_text_come_as_they_form(site):
         ("user", "Count."),
         ("reasoning", "Let me count."),
         ("assistant", "One moment.", '{"to": 2}'),
-        ("tool", "counted"),
         ("activity", progress),
+        ("tool", "counted"),
         ("assistant", "两个\n\ndata: x"),
     ]
-    assert sorted(map(str, shown(got.streamed))) == sorted(map(str, shown(got.messages)))
+    assert shown(got.streamed) == shown(got.messages)
     assert got.last["usage"][0]["inputTokens"] == 12
     again = page.send("Again.")
     assert again.types.count("MESSAGES_SNAPSHOT") == 1  # the page was in step from the start
@@ -320,3 +320,13 @@ def test_attachments_a_typed_answer_and_text_that_is_not_unicode(site):
     got = page.send(content)
     assert page.trace.state.messages[0].images[0].data == "cG5n"
     assert (got.last["result"], got.messages[0]["content"]) == ([1, 2], content)
+
+
+def test_a_refused_message_does_not_block_the_page(site):
+    page = Page(site, agent_of(act("refund", order=1), "Done.", rules=[approval(refund)]))
+    audio = {"type": "audio", "source": {"type": "data", "value": "", "mimeType": "audio/wav"}}
+    assert page.send([audio]).last["code"] == "bad_request"
+    assert page.send("Refund.").interrupts
+    other = page.reloaded()
+    assert other.send("Well?").last["code"] == "bad_request"
+    assert other.send().interrupts

@@ -111,7 +111,7 @@ def test_a_message_with_verdicts_is_given_once():
 async def test_a_request_that_does_not_fit_changes_nothing(given, words):
     with Journal(":memory:") as journal:
         run(CAREFUL, after=WAITING, journal=journal, id="t")
-        _, error = await responded(CAREFUL, given, journal)
+        *_, error = await responded(CAREFUL, given, journal)
         assert error.code == "bad_request" and words in error.message
         assert journal.load("t") == WAITING
 
