@@ -16,7 +16,7 @@ from fagent import (
     replay,
     run,
 )
-from fagent.patterns import as_tool
+from fagent.patterns import as_tool, fallback
 from fagent.rules import compact, estimate_tokens, read_result, set_aside
 from fagent.testing import recording
 from tests.kit import Counting, act, add, agent_of, contents
@@ -78,6 +78,11 @@ def test_a_limit_that_is_too_high_for_the_model_is_found_out(go, limit, tmp_path
     assert replay(trace, agent, start=60) == trace
     with recording(tmp_path / "r.jsonl"):
         assert go(agent, "And now?", after=long_chat()) == trace
+
+
+def test_a_fallback_whose_models_are_all_too_small_is_rescued():
+    agent = Agent(fallback(Small(1000), Small(3000)), rules=[compact(500)])
+    assert run(agent, "And now?", after=long_chat()).answer == FACTS
 
 
 def dump() -> str:

@@ -1,9 +1,9 @@
 """What each pattern does."""
 
 import ast
-import inspect
 import itertools
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -27,6 +27,7 @@ from fagent import (
     patterns,
     replay,
     run,
+    tool,
 )
 from fagent.core.decisions import innermost
 from fagent.patterns import as_tool, best_of, fallback, handoff, plan_and_execute, revise
@@ -35,14 +36,11 @@ from tests.kit import act, add, agent_of, contents
 
 
 def test_patterns_stand_on_the_public_api_alone():
-    imports = [
-        n for n in ast.walk(ast.parse(inspect.getsource(patterns))) if isinstance(n, ast.ImportFrom)
-    ]
-    assert {n.module for n in imports if "fagent" in n.module} == {
-        "fagent",
-        "fagent.models",
-        "fagent.tools",
-    }
+    files = Path(patterns.__file__).parent.glob("[a-z]*.py")
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    own = {module for module in modules if module.startswith("fagent")}
+    assert own == {"fagent", "fagent.models", "fagent.tools"}
 
 
 def family(ran, **options):
@@ -53,7 +51,7 @@ def family(ran, **options):
     steps = [
         replace(act(name, order=n), usage=Usage(5, 1)) for n, name in enumerate(["look", "refund"])
     ]
-    tools = [refund, patterns.tool(refund, name="look")]
+    tools = [refund, tool(refund, name="look")]
     clerk = agent_of(*steps, "handled", tools=tools, name="clerk")
     return agent_of(
         Act([Call("clerk", {"task": "t"}, "c")]), "ok", tools=[as_tool(clerk)], deps="db", **options
