@@ -152,7 +152,8 @@ def _fields_of(text: str) -> dict[str, str]:
     front_matter = _FRONT_MATTER.match(text)
     if front_matter is None:
         raise ValueError("It must begin with its name and description, between two lines of ---.")
-    parsed = _parsed(front_matter[1] or "")
+    # Text that was pasted from a web page has non-breaking spaces, which YAML takes for letters.
+    parsed = _parsed((front_matter[1] or "").replace("\xa0", " "))
     items = parsed.items() if isinstance(parsed, dict) else ()
     fields = {key: value for key, value in items if isinstance(value, str)}
     if not fields.get("description", "").strip():

@@ -59,12 +59,13 @@ def test_long_instructions_are_not_set_aside(tmp_path):
         "\ufeff" + TEA,
         TEA.replace("\n", "\r\n"),
         "\n" + TEA.replace("---\nname", "--- \nname"),
+        TEA.replace(": ", ":\xa0"),
         TEA.replace("name: tea\n", ""),
         TEA.replace("Makes tea. Use", ">\n  Makes tea.\n  Use"),
         TEA.replace("Makes tea. Use", "|\n  Makes tea.\n  Use"),
         TEA.replace("name: tea", "name: 'tea'\nlicense: MIT\nmetadata:\n  version: 1.0"),
     ],
-    ids=["BOM", "CRLF", "spaces", "no name", "folded", "literal", "more fields"],
+    ids=["BOM", "CRLF", "spaces", "pasted", "no name", "folded", "literal", "more fields"],
 )
 def test_a_skill_as_people_write_it(tmp_path, text):
     write(tmp_path / "tea/SKILL.md", text)
