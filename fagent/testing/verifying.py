@@ -201,7 +201,7 @@ class _Search:
             decisions = [_QUESTION]
         for decision in decisions:
             replied = node.replied and decision is not _QUESTION
-            choice: Hashable = (node.trace.state.turn, decision)
+            choice = (node.trace.state.turn, repr(decision))
             choices = node.choices | {choice}
             yield _Node(node.trace.then(decision), None, (), node.replies_left, replied, choices)
 
