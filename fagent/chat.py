@@ -11,7 +11,7 @@ from fagent.core.state import State
 from fagent.core.values import evolve
 from fagent.loop.agent import Agent
 from fagent.loop.controls import Controls
-from fagent.loop.loop import Loop
+from fagent.loop.loop import Loop, ReaderLeft
 from fagent.loop.opening import Opening, as_decision, as_trace
 from fagent.loop.run import loop_for
 from fagent.loop.streams import AsyncStream, Stream, pause_with
@@ -138,22 +138,36 @@ class _Request:
         opening = Opening(as_decision(prompt), on_repeat="chat")
         if only_steers:
             controls.pause_when = lambda trace: True
-            opening = Opening(None, on_repeat="steer")
+            opening = Opening(None, only_configures=True)
         log = None if chat._journal is None else chat._journal.unclaimed(chat._id)
         watcher = None if include is None else Watcher(self._send, include)
         self.loop = Loop(chat.agent, opening, waiter, log, watcher, controls)
 
     async def serve(self) -> Trace[Any]:
+        try:
+            trace = await self._wait_and_run()
+        except ReaderLeft:
+            await self._deliver_late_steers()
+            raise
+        await self._deliver_late_steers()
+        return trace
+
+    async def _deliver_late_steers(self) -> None:
+        if self._chat._steers:  # they came after the loop's last look
+            await self._waiter.call(self._chat._deliver_steers)
+
+    async def _wait_and_run(self) -> Trace[Any]:
         chat = self._chat
         loop = self.loop
         self._note_drivers()
-        with chat._mutex:
-            ahead = chat._queue
-            if ahead and self._only_steers:  # another request has begun, and it will take them
-                ahead[0].loop.controls.wake()
-                return chat.trace
-            chat._queue = [*ahead, self]
+        ahead: list[_Request] = []
         try:
+            with chat._mutex:
+                if chat._queue and self._only_steers:  # the request that has begun will take them
+                    chat._queue[0].loop.controls.wake()
+                    return chat.trace
+                ahead = chat._queue
+                chat._queue = [*ahead, self]
             if ahead:
                 self._refuse_deadlock(ahead)
                 await self._waiter.any_of([self._waiter.watch(ahead[-1]._over)])
@@ -161,16 +175,13 @@ class _Request:
                 loop.opening = evolve(loop.opening, after=chat.trace)
             loop.trace = chat.trace.typed(chat.agent.output)
             chat._latest = loop
-            trace = await loop.run()
+            return await loop.run()
         finally:
             # A request that is cancelled while it waits keeps its place until that comes up.
             if ahead:
                 ahead[-1]._over.add_done_callback(lambda _: self._leave())
             else:
                 self._leave()
-        if chat._steers:  # they came after the loop's last look
-            await self._waiter.call(chat._deliver_steers)
-        return trace
 
     def _leave(self) -> None:
         with self._chat._mutex:

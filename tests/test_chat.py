@@ -125,6 +125,32 @@ def test_a_steer_is_accepted_while_a_call_waits_for_approval(where):
     assert texts(trace.state.messages)[2:] == ["refunded 1", "and be polite", "ok"]
 
 
+def test_a_steer_does_not_wait_for_a_reply_that_failed(where):
+    seen = []
+
+    def model(think):
+        seen.append(texts(think.messages))
+        if len(seen) == 1:
+            chat.steer("do not delete")
+            while not chat.state.steering:
+                threading.Event().wait(0.001)
+            raise ConnectionError
+        return Finish("ok")
+
+    chat = Chat(agent := Agent(model), **where)
+    with pytest.raises(ConnectionError):
+        chat.ask("q")
+    assert replay(chat.ask(), agent).answer == "ok" and seen == [["q"], ["q", "do not delete"]]
+
+
+def test_a_steer_at_the_end_of_a_stream_that_is_left_keeps_its_place(where):
+    chat = Chat(agent_of("one", "two"), **where)
+    with chat.stream("q") as events:
+        next(event for event in events if isinstance(event, Finish))
+        chat.steer("late")
+    assert texts(chat.ask("next").state.messages) == ["q", "one", "late", "next", "two"]
+
+
 def test_no_steer_is_ever_lost(where):
     chat = Chat(Agent(lambda think: Finish("ok")), **where)
     with ThreadPoolExecutor(4) as pool:

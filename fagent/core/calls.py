@@ -1,6 +1,7 @@
 """The open calls of a reply: their ids, which of them start together, and what has run."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 from rpds import HashTrieMap
 
@@ -32,7 +33,7 @@ def opened(state: State, act: Act) -> tuple[tuple[OpenCall, ...], "HashTrieMap[s
                 new_id += "_"
             call = evolve(call, id=new_id)
         positions = positions.insert(call.id, position)
-        calls.append(make(OpenCall, call=call, allowed=allowed))
+        calls.append(make(OpenCall, call=call, allowed=allowed, result=None))
     return in_stages(calls, state.setup), positions
 
 
@@ -145,13 +146,19 @@ def ran(state: State) -> tuple[Ran, ...]:
     """
     view_of = state.view_of
     if view_of is not None:
-        return tuple(entry for entry in ran(view_of.top) if entry.call.id not in view_of.unseen)
-    entries = list(state.closed_calls)
-    entries.reverse()
+        entries = ran(view_of.top)
+        if not view_of.unseen:
+            return entries
+        return tuple(entry for entry in entries if entry.call.id not in view_of.unseen)
+    return tuple(state.closed_calls)[::-1] + _ran_in_this_reply(state)
+
+
+def _ran_in_this_reply(state: State) -> tuple[Ran, ...]:
+    entries: list[Ran] = []
     for open in in_effect_order([open for open in state.open_calls if open.result is not None]):
         entries += open.ran
     for open in state.open_calls:
-        if open.result is None:
+        if open.result is None and open.child is not None:
             entries += ran_inside(open)
     return tuple(entries)
 
@@ -164,9 +171,25 @@ def ran_inside(open: OpenCall) -> tuple[Ran, ...]:
     """
     if open.child is None:
         return ()
+    return with_child(open, open.child).ran + _as_inside(open, _ran_in_this_reply(open.child))
+
+
+def with_child(open: OpenCall, child: State) -> OpenCall:
+    """The call with its sub-agent's new state. Its `ran` keeps up with that one's closed calls.
+
+    >>> from fagent import start
+    >>> with_child(OpenCall(Call("helper")), start()).child.status
+    'idle'
+    """
+    newly_closed = list(islice(child.closed_calls, len(child.closed_calls) - len(open.ran)))
+    if not newly_closed:
+        return evolve(open, child=child)
+    return evolve(open, child=child, ran=open.ran + _as_inside(open, newly_closed[::-1]))
+
+
+def _as_inside(open: OpenCall, entries: Sequence[Ran]) -> tuple[Ran, ...]:
     return tuple(
-        Ran(evolve(call, id=address([open.call.id], call.id)), failed)
-        for call, failed in ran(open.child)
+        Ran(evolve(call, id=address([open.call.id], call.id)), failed) for call, failed in entries
     )
 
 

@@ -149,6 +149,7 @@ class Doubt(Checked):
     call: Call
     key: str = _remark("")
     effect: bool = False
+    rewritten: Call | None = _remark(None)  # the call as it ran, if a rule rewrote it
 
 
 @checked
@@ -171,6 +172,12 @@ class Observe(Checked):
     seconds: float = _remark(0.0)
     ruled: bool = _remark(False)  # a rule answered in the tool's place
     altered: bool = _remark(False)  # a rule changed what the tool answered
+
+    @property
+    def counts_as_run(self) -> bool:
+        """Whether the tool ran, or a rule stood in for it."""
+        return not self.ruled if self.ran is None else self.ran
+
     thens: int = _remark(0)  # if it was altered: how many functions of `Then` it went through
 
 
@@ -179,11 +186,13 @@ class Interrupt(Checked):
     """A call began, and the run was cut short before its result came. It is now in doubt.
 
     `key` is the call's `context.key`. For an effect of the user's own, `effect` describes it.
+    If the result did come, but a rule put a decision such as `Halt` in its place, that is `then`.
     """
 
     call_id: str
     key: str = _remark("")
     effect: Call | None = None
+    then: Decision | None = None
 
 
 @checked

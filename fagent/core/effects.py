@@ -54,7 +54,7 @@ class Invoke:
     written: Call | None = field(default=None, compare=False, repr=False, kw_only=True)
     # The reason of each hold that a person approved, and each rule that has used one of them up.
     approvals: tuple[str, ...] = field(default=(), compare=False, repr=False, kw_only=True)
-    satisfied: tuple[tuple[object, str], ...] = field(
+    approvals_used: tuple[tuple[object, str], ...] = field(
         default=(), compare=False, repr=False, kw_only=True
     )
 

@@ -44,14 +44,14 @@ def _honouring_approvals(
     if type(outcome) is Then:
         return Then(_honouring_approvals(rule, given, outcome.effect), outcome.function)
     if type(outcome) is Invoke and outcome.approvals is not given.approvals:
-        return evolve(outcome, approvals=given.approvals, satisfied=given.satisfied)
+        return evolve(outcome, approvals=given.approvals, approvals_used=given.approvals_used)
     if type(outcome) is not Hold:
         return outcome
-    users = [user for user, reason in given.satisfied if reason == outcome.reason]
+    users = [user for user, reason in given.approvals_used if reason == outcome.reason]
     if any(user is rule for user in users):  # an agent and its sub-agent may have the same rule
         return given
     if len(users) < given.approvals.count(outcome.reason):
-        return evolve(given, satisfied=(*given.satisfied, (rule, outcome.reason)))
+        return evolve(given, approvals_used=(*given.approvals_used, (rule, outcome.reason)))
     return outcome
 
 

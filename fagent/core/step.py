@@ -44,7 +44,8 @@ is only a fact in the state. Say that a sub-agent works on the call "c1", and wa
                                     state is waiting too. It has no effects, and `run` returns.
     Approve("c1/c2")                `held(state)` gave that path. It is short for
                                     Child("c1", Approve("c2")). Both states are acting again, so
-                                    the next effect is Invoke(c1, inner=Invoke(c2)).
+                                    the next effect is Invoke(c1, inner=Invoke(c2)). The rules
+                                    judge it again, and the approval lifts the hold it answered.
     Child("c1", Observe("c2", ...)) The payment has run, and the sub-agent thinks again.
     Child("c1", Finish(...))        The sub-agent is done.
     Observe("c1", ...)              Its answer becomes the result of "c1".
@@ -66,6 +67,7 @@ from fagent.core.decisions import (
     Child,
     Configure,
     Decision,
+    Doubt,
     Finish,
     Halt,
     Observe,
@@ -260,15 +262,14 @@ def _observe(state: State, observe: Observe) -> State:
         if isinstance(decision, Ask | Steer | Act | Reject) or not is_decision(decision):
             refuse(state, decision, "a tool cannot speak for the user or call tools for the model")
 
-    it_ran = not observe.ruled if observe.ran is None else observe.ran
-    if it_ran and (open.doubt or observe.settles):
+    if observe.counts_as_run and (open.doubt or observe.settles):
         state = evolve(state, doubts=state.doubts - {open.doubt, observe.settles})
     if observe.doubt is not None:
         state = evolve(state, doubts=state.doubts | {observe.doubt})
-    return with_open_call(state, open, _observed(open, observe, it_ran))
+    return with_open_call(state, open, _observed(open, observe))
 
 
-def _observed(open: OpenCall, observe: Observe, it_ran: bool) -> OpenCall:
+def _observed(open: OpenCall, observe: Observe) -> OpenCall:
     content = observe.content
     if open.edited:
         content = f"[A person changed the arguments to {open.call.arguments}]\n{content}"
@@ -277,7 +278,7 @@ def _observed(open: OpenCall, observe: Observe, it_ran: bool) -> OpenCall:
         result = evolve(result, images=observe.images, files=observe.files)
     if open.child is not None:
         ran = calls.ran_inside(open)
-    elif it_ran or open.began:
+    elif observe.counts_as_run or open.began:
         call = observe.request or open.call
         if observe.validated is not None:
             call = evolve(call, arguments=observe.validated)
@@ -343,17 +344,19 @@ def _close_calls(state: State, finished: tuple[OpenCall, ...]) -> State:
     steering = state.steering
     for open in in_order:
         if open.tool_decisions:
-            state = with_tool_decisions(evolve(state, steering=()), open, len(finished) == 1)
+            state = with_tool_decisions(
+                evolve(state, steering=()), open, is_only_call=len(finished) == 1
+            )
     if steering:
         state = with_steering_delivered(evolve(state, steering=steering))
     return halted_if_out_of_steps(state)
 
 
-def with_tool_decisions(state: State, open: OpenCall, strict: bool) -> State:
+def with_tool_decisions(state: State, open: OpenCall, is_only_call: bool) -> State:
     """The state after the decisions that came with one result.
 
     Another call of the reply can make one of them senseless, as a `Handoff` does an `Offer` of the
-    last agent's tool. That is no reason to lose the results, so unless `strict` it is passed over.
+    last agent's tool. That is no reason to lose the results, so such a decision is passed over.
     """
     for decision in open.tool_decisions:
         if isinstance(decision, Finish | Halt) and state.status != "thinking":
@@ -361,7 +364,7 @@ def with_tool_decisions(state: State, open: OpenCall, strict: bool) -> State:
         try:
             state = step(state, decision)
         except InvalidDecision:
-            if strict:
+            if is_only_call:
                 raise
     return state
 
@@ -398,18 +401,28 @@ def _child(state: State, child: Child) -> State:
     # What a sub-agent spends, and what it leaves in doubt, counts for its parent too.
     model_calls_before, tool_calls_before = spent(before)
     model_calls, tool_calls = spent(after)
-    doubts = state.doubts
-    if after.doubts is not before.doubts:
-        doubts = (doubts - (before.doubts - after.doubts)) | after.doubts
+    decision = innermost(child)[1]
     state = evolve(
         state,
-        usage=state.usage + getattr(innermost(child)[1], "usage", NO_USAGE),
+        usage=state.usage + getattr(decision, "usage", NO_USAGE),
         side_model_calls=state.side_model_calls + model_calls - model_calls_before,
         side_tool_calls=state.side_tool_calls + tool_calls - tool_calls_before,
-        doubts=doubts,
+        doubts=_doubts_after_child(state, before, after, decision),
         unknown=state.unknown or after.unknown,
     )
-    return with_open_call(state, open, evolve(open, child=after))
+    return with_open_call(state, open, calls.with_child(open, after))
+
+
+def _doubts_after_child(
+    state: State, before: State, after: State, decision: Decision
+) -> frozenset[Doubt]:
+    """The parent's doubts, less those that a sub-agent has just settled, plus its new ones."""
+    if after.doubts is before.doubts:
+        return state.doubts
+    settled = before.doubts - after.doubts
+    if isinstance(decision, Observe) and decision.settles and decision.counts_as_run:
+        settled |= {decision.settles}  # it may be the doubt of another sub-agent
+    return (state.doubts - settled) | after.doubts
 
 
 def step_in_sub_agent(state: State, decision: Decision) -> State:

@@ -48,6 +48,8 @@ def _reject(state: State, reject: Reject) -> State:
 
 @step.register
 def _nudge(state: State, nudge: Nudge) -> State:
+    if state.status == "thinking" and state.steering:  # the reply that they waited for never came
+        return with_steering_delivered(state)
     if state.status not in ("idle", "done"):
         refuse(state, nudge, "the question has no answer yet")
     return thinking_afresh(state)

@@ -23,11 +23,13 @@ def _interrupt(state: State, interrupt: Interrupt) -> State:
         return evolve(state, doubts=state.doubts | {doubt})
     open = unfinished_call(state, interrupt, interrupt.call_id)
     doubt = Doubt(canonical(open.call), key=open.key or interrupt.key)
-    for earlier in state.doubts:
-        if earlier == doubt and earlier.key:  # this was a retry, which had the first try's key
-            doubt = earlier
+    if all(other.doubt != doubt for other in state.open_calls):  # a twin has a key of its own
+        for earlier in state.doubts:
+            if earlier == doubt and earlier.key:  # this was a retry, which had the first try's key
+                doubt = earlier
     state = evolve(state, doubts=state.doubts | {doubt})
-    return with_open_call(state, open, evolve(open, began=True, doubt=doubt, key=doubt.key))
+    state = with_open_call(state, open, evolve(open, began=True, doubt=doubt, key=doubt.key))
+    return state if interrupt.then is None else step(state, interrupt.then)
 
 
 @step.register
@@ -47,7 +49,7 @@ def _hold(state: State, hold: Hold) -> State:
         interrupted=hold.interrupted,
     )
     if hold.interrupted:
-        # A hold that names no doubt says that this very call began.
+        # If the hold has no `doubt`, it is the held call itself that began.
         doubt = hold.doubt or open.doubt or Doubt(canonical(open.call))
         held = evolve(held, doubt=doubt, key=doubt.key, began=open.began or hold.doubt is None)
         state = evolve(state, doubts=state.doubts | {doubt})
@@ -62,16 +64,18 @@ def _approve(state: State, approve: Approve) -> State:
         return _approve_effect(state, approve, state.held_effect)
     open = _held_call(state, approve)
     approved = evolve(open, held=None, hold_id="", interrupted=False)
-    if open.interrupted:
-        state = evolve(state, doubts=state.doubts - {open.doubt})
-        approved = evolve(approved, doubt=None)
-    else:
-        approved = evolve(approved, approvals=(*open.approvals, open.held))
     if approve.arguments is not None:
         call = Call(open.call.name, approve.arguments, open.call.id)
         if not call.readable:
             refuse(state, approve, "the new arguments are not a JSON object")
         approved = evolve(approved, call=call, edited=True)
+        if call.args != open.call.args_or(None):  # earlier verdicts were about other arguments
+            approved = evolve(approved, approvals=())
+    if open.interrupted:
+        state = evolve(state, doubts=state.doubts - {open.doubt})
+        approved = evolve(approved, doubt=None)
+    else:
+        approved = evolve(approved, approvals=(*approved.approvals, open.held))
     return with_open_call(state, open, approved)
 
 
@@ -87,6 +91,8 @@ def _deny(state: State, deny: Deny) -> State:
     open = unfinished_call(state, deny, deny.call_id) if deny.ruled else _held_call(state, deny)
     if open.doubt is not None:
         why = f"Interrupted with an unknown outcome, and not run again{ending}"
+        # It stays in doubt even if the same call, beside it, has been approved.
+        state = evolve(state, doubts=state.doubts | {open.doubt})
     else:
         why = f"Denied, so it did not run{ending}"
     return with_open_call(state, open, calls.failed(open, why))

@@ -42,7 +42,7 @@ def view_for(state: State, viewer: OpenCall | None, top: State, path: tuple[str,
         return evolve(view, messages=messages)
     closed = evolve(state, messages=messages, open_calls=(), status="thinking")
     for open in calls.in_effect_order(seen):
-        closed = with_tool_decisions(closed, open, strict=False)
+        closed = with_tool_decisions(closed, open, is_only_call=False)
     return evolve(view, messages=messages, data=closed.data)
 
 

@@ -12,10 +12,12 @@ from fagent.core.decisions import (
     Finish,
     Halt,
     Hold,
+    Interrupt,
     Listed,
     Observe,
     Reject,
     Reply,
+    SetData,
     addressed,
 )
 from fagent.core.effects import Think
@@ -25,6 +27,7 @@ from fagent.core.step import step
 from fagent.core.text import clip
 from fagent.core.transitions import is_decision
 from fagent.core.values import evolve
+from fagent.core.verdicts import next_hold_id
 from fagent.core.views import later_results_seen
 from fagent.loop.clashes import without_clashes
 from fagent.loop.jobs import Concluded, Job
@@ -51,6 +54,8 @@ def conclude(job: Job, result: Decision | Concluded) -> Decision:
         answer = decision = _checked(job, result)
         if job.thens:
             decision = _through_thens(job, answer)
+            if type(answer) is Observe and type(decision) is not Observe:
+                decision = _in_place_of_result(job, answer, decision)
             if isinstance(decision, Reply | Observe) and decision.altered:
                 decision = evolve(decision, thens=len(job.thens))  # `replay` sees if one has gone
     if job.request is not None and isinstance(decision, Reply | Observe):
@@ -89,6 +94,20 @@ def _checked(job: Job, result: Decision) -> Decision:
     return result
 
 
+def _in_place_of_result(job: Job, result: Observe, decision: Decision) -> Decision:
+    """A rule has put another decision in the place of a tool's result. The tool has still run."""
+    open = job.open
+    if open is None or job.read_only:
+        return decision
+    if type(decision) is Deny:
+        text = f"The tool ran, but its result was withheld. {decision.reason}".strip()
+        return Observe(result.call_id, text, result.error, seconds=result.seconds, altered=True)
+    if type(decision) is Hold:  # to approve it is to run it again
+        hold_id = next_hold_id(job.state, open.call.id, open.holds)
+        return evolve(decision, call_id=hold_id, interrupted=True)
+    return Interrupt(open.call.id, key=job.key, then=decision)
+
+
 def _with_facts_of_call(job: Job, observe: Observe, answer: Decision) -> Observe:
     """The result, with what `step` must know of how its call ran (laws 11 to 13).
 
@@ -106,7 +125,7 @@ def _with_facts_of_call(job: Job, observe: Observe, answer: Decision) -> Observe
         if answer.ran is not observe.ran:
             facts["ran"] = answer.ran
         if answer.doubt is not None:
-            doubt = Doubt(canonical(job.open.call), key=job.key)
+            doubt = Doubt(canonical(job.open.call), key=job.key, rewritten=observe.request)
             facts["doubt"] = None if job.target.read_only else doubt
     return evolve(observe, **facts) if facts else observe
 
@@ -139,6 +158,8 @@ def _usable_reply(job: Job, think: Think, reply: Reply) -> Reply:
 
 def _without_invalid_decisions(job: Job, result: Observe) -> Observe:
     """The tool has run, so its result is kept even if its decisions make no sense."""
+    if all(type(decision) is SetData for decision in result.decisions):
+        return result
     try:
         if job.open is not None:
             step(evolve(job.view, **_only_open_call(job)), result)

@@ -11,6 +11,7 @@ from fagent.core.effects import Effect
 from fagent.core.messages import Call
 from fagent.core.rules import Rule
 from fagent.core.state import OpenCall, State
+from fagent.core.views import view_for
 from fagent.loop.agent import Agent
 from fagent.loop.controls import Controls
 from fagent.loop.waiting import Waiter
@@ -47,7 +48,6 @@ class Job:
     agent: Agent[Any]
     speaker: Agent[Any]  # that agent, or the teammate that has taken over
     scope: Scope
-    view: State  # the state as rules and tools see it: see core/views.py
 
     # The remaining fields keep these defaults until they are set.
     target: Any = field(init=False, default=None)  # a model, or an entry of the table of tools
@@ -65,6 +65,8 @@ class Job:
     read_only: bool = field(init=False, default=True)
     idempotent: bool = field(init=False, default=True)
 
+    _view: State | None = field(init=False, default=None)
+
     # These change while the job runs.
     began: bool = field(init=False, default=False)  # the world may have been changed
     abandoned: bool = field(init=False, default=False)  # nobody waits for its result any more
@@ -77,6 +79,13 @@ class Job:
         """The top agent's state, which holds the whole run."""
         parents = self.scope.parents
         return parents[0].state if parents else self.state
+
+    @property
+    def view(self) -> State:
+        """The state as rules and tools see it: see core/views.py."""
+        if self._view is None:
+            self._view = view_for(self.state, self.open, self.top, self.scope.path)
+        return self._view
 
     @property
     def deps(self) -> Any:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from fagent.core.decisions import Decision, Doubt, Hold, address
+from fagent.core.decisions import Decision, Deny, Doubt, Halt, Hold, Observe, address
 from fagent.core.effects import Effect, Invoke, Then
 from fagent.core.messages import Call
 from fagent.core.rules import Rule, apply_rule
@@ -30,7 +30,7 @@ def resolve_call(job: Job, call: Call) -> None:
 def resolve_key_and_doubt(job: Job, call: Call) -> None:
     """Find out whether an open call would repeat one that is in doubt. If so, it takes that key."""
     assert job.open is not None
-    doubt = job.doubt = job.open.doubt or _retried_doubt(job, call)
+    doubt = job.doubt = job.doubt or job.open.doubt or _retried_doubt(job, call)
     job.key = job.open.key or (doubt.key if doubt else "")
     if not job.key:
         job.key = f"{job.scope.run or os.urandom(8).hex()}:{address(job.scope.path, call.id)}"
@@ -45,16 +45,22 @@ def _retried_doubt(job: Job, call: Call) -> Doubt | None:
 
 
 def _is_retry(job: Job, call: Call, doubt: Doubt) -> bool:
+    if doubt.rewritten is not None and _asks_the_same(job, call, doubt.rewritten):
+        return True
+    return not doubt.effect and _asks_the_same(job, call, doubt.call)
+
+
+def _asks_the_same(job: Job, call: Call, earlier: Call) -> bool:
     """Whether the tool would get the same arguments. A model may write 50 once, and then "50"."""
-    if doubt.effect or doubt.call.name != call.name or job.validated is None:
+    if earlier.name != call.name or job.validated is None:
         return False
-    if doubt.call.args_or(None) == call.args_or(call.arguments):
+    if earlier.args_or(None) == call.args_or(call.arguments):
         return True
     try:
-        earlier = job.target.validate(job.target.kind, doubt.call, job.target.spec)
+        earlier = job.target.validate(job.target.kind, earlier, job.target.spec).call
     except Exception:
         return False
-    return bool(earlier.call.args_or(None) == job.validated.call.args_or(call.arguments))
+    return bool(earlier.args_or(None) == job.validated.call.args_or(call.arguments))
 
 
 def judge(job: Job, rules: tuple[Rule, ...]) -> Decision | None:
@@ -87,7 +93,7 @@ def _stands_in(rule: Rule) -> bool:
 
 def _apply_in_turn(job: Job, effect: Effect, rules: list[tuple[Rule, State]]) -> Decision | None:
     earlier: list[tuple[Rule, State]] = []
-    judged_another_call: list[tuple[Rule, State]] = []
+    rules_before_rewrite: list[tuple[Rule, State]] = []
     for rule, state in rules:
         outcome = apply_rule(rule, state, effect)
         if outcome is not effect:
@@ -97,26 +103,26 @@ def _apply_in_turn(job: Job, effect: Effect, rules: list[tuple[Rule, State]]) ->
                 return outcome
             if type(outcome) is Invoke and outcome.call != getattr(effect, "call", None):
                 resolve_call(job, outcome.call)
-                outcome = evolve(outcome, call=_call_to_run(job))
-                judged_another_call = earlier.copy()
+                outcome = _as_rewritten(job, effect, outcome)
+                rules_before_rewrite = earlier.copy()
             effect = outcome
         earlier.append((rule, state))
     job.effect = effect
-    return _hold_on_second_look(effect, judged_another_call)
+    return _refusal_on_second_look(effect, rules_before_rewrite)
 
 
-def _hold_on_second_look(effect: Effect, rules: list[tuple[Rule, State]]) -> Hold | None:
-    """A rule that rewrites a call must not get it past an approval that stands before that rule."""
+def _refusal_on_second_look(effect: Effect, rules: list[tuple[Rule, State]]) -> Decision | None:
+    """A rule that rewrites a call must not get it past a rule that judged it before that."""
     for rule, state in rules:
         if type(effect) is not Invoke:
             break
         outcome = apply_rule(rule, state, effect)
         while type(outcome) is Then:
             outcome = outcome.effect
-        if type(outcome) is Hold:
+        if isinstance(outcome, Hold | Deny | Halt) or (type(outcome) is Observe and outcome.error):
             return outcome
         if type(outcome) is Invoke:
-            effect = evolve(effect, satisfied=outcome.satisfied)
+            effect = evolve(effect, approvals_used=outcome.approvals_used)
     return None
 
 
@@ -130,6 +136,17 @@ def _as_rules_see_it(job: Job, effect: Invoke) -> Invoke:
         deps=job.deps,
         key=job.key,
     )
+
+
+def _as_rewritten(job: Job, before: Effect, rewritten: Invoke) -> Invoke:
+    """The rewritten call may be the retry of a call in doubt, though the model's own was not."""
+    rewritten = evolve(rewritten, call=_call_to_run(job))
+    if job.open is None or job.written is None:
+        return rewritten
+    resolve_key_and_doubt(job, evolve(job.written, id=job.open.call.id))
+    repeat = type(before) is Invoke and before.repeat
+    seen = _as_rules_see_it(job, rewritten)
+    return evolve(seen, repeat=repeat, interrupted=seen.interrupted and not repeat)
 
 
 def _call_to_run(job: Job) -> Call:

@@ -93,12 +93,12 @@ class Loop:
         self._without_progress = 0
         self._logs_steps = wants_steps()
         self._on_step: list[OnStep] = []
-        self._earlier: Trace[Any] | None = None
+        self._already_answered: Trace[Any] | None = None
 
     @property
     def outcome(self) -> Trace[Any]:
         """The run so far. For a question that was answered before, the run as it ended then."""
-        return self.trace if self._earlier is None else self._earlier
+        return self.trace if self._already_answered is None else self._already_answered
 
     async def run(self) -> Trace[Any]:
         """Run to the end. Whatever is raised carries the run so far as `error.trace` (law 10)."""
@@ -124,8 +124,8 @@ class Loop:
             self.trace = stored.typed(self.agent.output)
             self._scope = Scope(self.log.run_key, self.controls)
         self.before = self.trace
-        self._earlier = self.opening.answered_in(self.trace)
-        if self._earlier is not None:
+        self._already_answered = self.opening.answered_in(self.trace)
+        if self._already_answered is not None:
             return
         for decision in self.opening.decisions(self.trace, self.agent, self.log):
             self._take(decision)
@@ -173,7 +173,7 @@ class Loop:
             await self._store_intents(self.log, [job])
         if self.controls.cancelled:
             return
-        if self._must_run_beside(job):
+        if self._needs_own_thread_or_task(job):
             running = self._start([job])
             while running and not self.controls.cancelled:
                 await self._wait(running)
@@ -184,7 +184,7 @@ class Loop:
             emit = None if watcher is None else watcher.emit_for(job, watcher.send)
             self._finish(job, await carry_out(job, self.waiter, emit))
 
-    def _must_run_beside(self, job: Job) -> bool:
+    def _needs_own_thread_or_task(self, job: Job) -> bool:
         """A lone job runs in the loop's own thread or task, unless the loop must stay awake."""
         if type(job.effect) is Think:
             return self.controls.live
@@ -290,7 +290,9 @@ class Loop:
             )
 
     def _take_steers(self) -> None:
-        replying = self.trace.status == "thinking" and bool(self._unfinished)
+        replying = self.trace.status == "thinking" and any(
+            type(job.effect) is Think and not job.consults for job in self._unfinished
+        )
         while self.controls.steers:
             self._take(Steer(self.controls.steers[0], late=replying))
             self.controls.steers.popleft()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from fagent.core.decisions import Ask, Configure, Decision, Resume
+from fagent.core.decisions import Ask, Configure, Decision, Nudge, Resume
 from fagent.core.errors import FormatError, UsageError
 from fagent.core.state import INITIAL, State
 from fagent.core.step import fold
@@ -20,8 +20,7 @@ from fagent.trace import Trace
 #   "chat"      the run resumes, unless it was halted: a user may well say "continue" twice
 #   "script"    the run resumes, as the same script is being run again
 #   "once"      the prompt only ever starts a new run, and a run that has stopped is left alone
-#   "steer"     there is no prompt, and a halted run stays halted: only steering messages are due
-Repeat = Literal["ask", "chat", "script", "once", "steer"]
+Repeat = Literal["ask", "chat", "script", "once"]
 _EMPTY: Trace[Any] = Trace()
 
 
@@ -32,6 +31,7 @@ class Opening:
     prompt: Decision | None
     after: Trace[Any] | None = None
     on_repeat: Repeat = "ask"
+    only_configures: bool = False  # nothing is asked or resumed, as only steering messages are due
 
     @property
     def trace(self) -> Trace[Any]:
@@ -65,7 +65,7 @@ class Opening:
         ['Configure', 'Ask']
         """
         state = trace.state
-        if self.on_repeat == "steer":
+        if self.only_configures:
             return configuring(state, agent)
         if self.prompt is None and self.after is None and not len(trace):
             missing = "Nothing to run" if log is None else f"The journal has no run {log.id!r}"
@@ -77,8 +77,11 @@ class Opening:
             if decisions:
                 fold(state, [*decisions, self.prompt])
             return [*decisions, self.prompt]
-        if why_it_cannot_resume(fold(state, decisions)) is None:
+        state = fold(state, decisions)
+        if why_it_cannot_resume(state) is None:
             decisions.append(Resume())
+        elif state.status == "thinking" and state.steering:  # they waited for a reply that failed
+            decisions.append(Nudge())
         return decisions
 
     def is_repeat(self, state: State) -> bool:

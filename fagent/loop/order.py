@@ -70,6 +70,7 @@ class Work:
     effect: Effect
     path: Path  # the agent that it belongs to; starting and ending a sub-agent belong to that one
     write_lock: Path | None  # of the work that has the same lock, only one is under way at a time
+    shares_lock: bool = False  # but the writes of one reply all are, if their agent is `parallel`
 
 
 def _as_work(state: State, effect: Effect) -> Work:
@@ -80,12 +81,13 @@ def _as_work(state: State, effect: Effect) -> Work:
         call = inner.call
         speaker = state.setup.speaker
         if lock is None and speaker.parallel is not True:
-            lock = path  # the highest agent that orders its writes orders all that are below it
+            lock = path  # the highest agent that is not `parallel` has one lock for all under it
         open = open_call(state, call.id)
         child = None if open is None else open.child
         if child is None and call.name not in speaker.sub_agents:
-            may_overlap = speaker.parallel is True or state.setup.is_read_only(call.name)
-            return Work(effect, path, None if may_overlap else lock)
+            if state.setup.is_read_only(call.name):
+                return Work(effect, path, None)
+            return Work(effect, path, lock, shares_lock=speaker.parallel is True)
         path = (*path, call.id)
         inner = inner.inner
         if child is not None:
@@ -116,7 +118,7 @@ class Agenda:
     def __init__(self, state: State, effects: Sequence[Effect]) -> None:
         self._due: deque[Work] = deque()
         self._unfinished: defaultdict[Path, int] = defaultdict(int)  # the work under each agent
-        self._taken_locks: set[Path] = set()
+        self._holders: dict[Path, tuple[Work, ...]] = {}  # the work that has each lock
         self._waiting_for_lock: defaultdict[Path, deque[Work]] = defaultdict(deque)
         self._add(state, effects)
 
@@ -125,11 +127,12 @@ class Agenda:
         while self._due:
             work = self._due.popleft()
             lock = work.write_lock
-            if lock in self._taken_locks:
-                self._waiting_for_lock[lock].append(work)
-                continue
             if lock is not None:
-                self._taken_locks.add(lock)
+                holders = self._holders.get(lock, ())
+                if holders and not (work.shares_lock and holders[0].path == work.path):
+                    self._waiting_for_lock[lock].append(work)
+                    continue
+                self._holders[lock] = (*holders, work)
             if _is_still_due(state, work.effect):
                 return work
             self.done(work, state)
@@ -148,9 +151,17 @@ class Agenda:
 
         lock = work.write_lock
         if lock is not None:
-            self._taken_locks.remove(lock)
-            if self._waiting_for_lock[lock]:
-                self._due.appendleft(self._waiting_for_lock[lock].popleft())
+            self._release(lock, work)
+
+    def _release(self, lock: Path, work: Work) -> None:
+        self._holders[lock] = tuple(other for other in self._holders[lock] if other is not work)
+        waiting = self._waiting_for_lock[lock]
+        if self._holders[lock] or not waiting:
+            return
+        woken = [waiting.popleft()]
+        while waiting and waiting[0].path == woken[0].path:  # the other writes of the same reply
+            woken.append(waiting.popleft())
+        self._due.extendleft(reversed(woken))
 
     def pending(self) -> list[Effect]:
         """The effects that have yet to be judged, in the order in which they would be."""
@@ -162,7 +173,7 @@ class Agenda:
         other = object.__new__(Agenda)
         other._due = self._due.copy()
         other._unfinished = self._unfinished.copy()
-        other._taken_locks = self._taken_locks.copy()
+        other._holders = self._holders.copy()
         other._waiting_for_lock = defaultdict(deque)
         for lock, queue in self._waiting_for_lock.items():
             other._waiting_for_lock[lock] = queue.copy()

@@ -3,6 +3,7 @@
 All of this is pure.
 """
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -16,7 +17,6 @@ from fagent.core.state import State, open_call
 from fagent.core.text import clip
 from fagent.core.values import evolve, frozen
 from fagent.core.verdicts import next_hold_id
-from fagent.core.views import view_for
 from fagent.loop.agent import Agent, check_listed_names
 from fagent.loop.conclude import decided_by_rule
 from fagent.loop.jobs import Job, Parent, Scope
@@ -51,14 +51,12 @@ def plan(effect: Effect, state: State, agent: Agent[Any], scope: Scope) -> Job |
     True
     """
     speaker = agent.speaker(state) if agent.team else agent
-    job = Job(effect, state, agent, speaker, scope, state)
+    job = Job(effect, state, agent, speaker, scope)
     if type(effect) is Invoke:
         _prepare_call(job, effect)
     elif state.setup.listed and not state.setup.stale:
         above = [(parent.agent, parent.state) for parent in scope.parents]
         check_listed_names([*above, (agent, state)])
-    if scope.path or len(state.open_calls) > 1:
-        job.view = view_for(state, job.open, job.top, scope.path)
 
     rules = agent.rules_in_force(state) if agent.team else tuple(agent.rules)
     if rules or scope.parents or type(effect) is Then:
@@ -203,7 +201,14 @@ def _plan_other_effect(job: Job, rules: tuple[Rule, ...]) -> Job | Decision:
         return job
     job.read_only = getattr(effect, "read_only", False) is True
     job.idempotent = job.read_only or getattr(effect, "idempotent", False) is True
-    return _unless_in_doubt(job, Call(type(effect).__name__, to_text(effect)), rules)
+    return _unless_in_doubt(job, _as_call(effect), rules)
+
+
+def _as_call(effect: Effect) -> Call:
+    """What a person is shown for an effect. It must be the same again in another process."""
+    from fagent.secrets import masked
+
+    return Call(type(effect).__name__, re.sub(r" at 0x[0-9a-f]+", "", masked(to_text(effect))))
 
 
 def _unless_in_doubt(job: Job, as_call: Call, rules: tuple[Rule, ...]) -> Job | Decision:

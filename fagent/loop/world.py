@@ -125,7 +125,7 @@ async def _invoke(job: Job, waiter: Waiter, emit: Emit | None) -> Observe:
     call = job.validated.call
     context = make(
         Context,
-        state=job.view,
+        state=job.view if getattr(job.target.kind, "takes_context", True) else job.state,
         call=call,
         deps=job.deps,
         key=job.key,
@@ -187,8 +187,11 @@ _LOST_ANSWER = (
     ConnectionAbortedError,
     BrokenPipeError,
 )
-# The same in httpx, requests, urllib3 and aiohttp, by name, as they may not be installed.
+# The same in subprocess, http.client, httpx, requests, urllib3 and aiohttp. They go by name, so
+# that none of those need be imported.
 _LOST_ANSWER_NAMES = {
+    "TimeoutExpired",
+    "IncompleteRead",
     "ReadTimeout",
     "ReadError",
     "RemoteProtocolError",
@@ -197,17 +200,17 @@ _LOST_ANSWER_NAMES = {
 }
 
 
-def _may_have_taken_effect(error: BaseException | None) -> bool:
+def _may_have_taken_effect(error: object, depth: int = 0) -> bool:
     """Whether an error, or one that caused it, says that a request went out and no answer came."""
-    for _ in range(10):  # causes can form a circle
-        if error is None:
-            break
-        if isinstance(error, _LOST_ANSWER) or type(error).__name__ in _LOST_ANSWER_NAMES:
-            return True
-        if isinstance(error, ToolError):  # the tool's author has said what happened
-            break
-        error = error.__cause__ or error.__context__
-    return False
+    if not isinstance(error, BaseException) or depth > 6:  # causes can form a circle
+        return False
+    if isinstance(error, _LOST_ANSWER) or type(error).__name__ in _LOST_ANSWER_NAMES:
+        return True
+    if isinstance(error, ToolError):  # the tool's author has said what happened
+        return False
+    grouped = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    causes = (error.__cause__ or error.__context__, *error.args, *grouped)
+    return any(_may_have_taken_effect(cause, depth + 1) for cause in causes)
 
 
 async def _list(job: Job, waiter: Waiter, emit: Emit | None) -> Listed:

@@ -131,14 +131,15 @@ class _CallCounts:
 
     def __init__(self, key: _ByIdentity) -> None:
         self._total: Counter[Call] = Counter()
-        self._earlier: dict[str, int] = {}  # by id: how many of the same call stand before it
+        self._earlier: dict[tuple[str, Call], int] = {}  # how many of the same stand before each
         for call in key.message.calls:
             same = canonical(call)
-            self._earlier[call.id] = self._total[same]
+            self._earlier[call.id, same] = self._total[same]
             self._total[same] += 1
 
     def count(self, same: Call, before: str) -> int:
-        return self._earlier.get(before, self._total[same])
+        """How many calls like `same` stand before the call with this id, or in the whole reply."""
+        return self._earlier.get((before, same), self._total[same])
 
 
 _calls_in = lru_cache(maxsize=256)(_CallCounts)

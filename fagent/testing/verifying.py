@@ -10,9 +10,19 @@ from itertools import chain, product
 from typing import Any, NamedTuple
 
 from fagent.core.calls import held
-from fagent.core.decisions import Act, Approve, Ask, Decision, Deny, Finish, Listed, Observe
+from fagent.core.decisions import (
+    Act,
+    Approve,
+    Ask,
+    Decision,
+    Deny,
+    Finish,
+    Handoff,
+    Listed,
+    Observe,
+)
 from fagent.core.effects import Invoke, ListTools, Think
-from fagent.core.errors import FagentError, UsageError
+from fagent.core.errors import FagentError, ToolError, UsageError
 from fagent.core.messages import Call, ToolSpec, Usage
 from fagent.core.state import State
 from fagent.core.text import clip
@@ -24,6 +34,7 @@ from fagent.loop.jobs import Job, Scope
 from fagent.loop.order import Agenda, Work, ready
 from fagent.loop.plan import plan
 from fagent.loop.run import begin
+from fagent.tools.kinds import Result, SubAgent, is_async
 from fagent.tools.results import observed
 from fagent.trace import Trace
 
@@ -65,6 +76,8 @@ def verify(
     ...     print(*[type(decision).__name__ for decision in found.trace])
     Configure Ask Act Observe Finish Ask Act Observe
     """
+    if is_async(holds):
+        raise UsageError("verify's property is a plain function of a state, not an async one.")
     search = _Search(agent, calls, replies)
     first = _Node(begin(agent, _QUESTION), None, (), replies, False, frozenset())
     # The search keeps many states alive and makes no cycles, so collecting would only slow it down.
@@ -151,12 +164,16 @@ class _Search:
         if not isinstance(agent, Agent) or replies < 1:
             raise UsageError("verify takes an Agent, a property, calls, and replies >= 1.")
         self._agent = agent
-        self._results: dict[tuple[str, str], object] = {}
+        self._results: dict[tuple[str, str], list[object]] = {}
         for pair in calls:
             if not (isinstance(pair, tuple | list) and len(pair) == 2 and type(pair[0]) is Call):
                 raise UsageError(f"Each of calls is a Call and its result, not {clip(repr(pair))}.")
-            self._results[pair[0].name, pair[0].arguments] = pair[1]
+            self._results.setdefault((pair[0].name, pair[0].arguments), []).append(pair[1])
         self._calls = [Call(name, arguments) for name, arguments in self._results]
+        _require_a_valid_call(agent, self._calls)
+        for call in _ways_to_other_agents(agent, self._calls):
+            self._calls.append(call)
+            self._results[call.name, call.arguments] = ["Done."]
         self._known = {name for member in agent.members() for name in member.table.tools}
         self._replies: dict[str, list[Decision]] = {}  # by the speaker's tools
 
@@ -217,6 +234,8 @@ class _Search:
             if not node.replies_left:
                 return
             node = node._replace(replies_left=node.replies_left - 1, replied=True)
+            if job.effect.output is not None:  # take the answer to fit its type
+                job = evolve(job, effect=evolve(job.effect, output=None))
         place = _place_of(job)
         for number, answer in enumerate(self._answers(job)):
             decision = without_clashes(job, conclude(job, answer), node.trace.state)
@@ -255,9 +274,13 @@ class _Search:
         call = job.open.call
         if job.problem is not None:
             return [Observe(call.id, str(job.problem), error=True, ran=False)]
-        result = self._results[call.name, call.arguments]
-        success = observed(call.id, result, job.target.options.max_chars)
-        return [success, evolve(_FAILURE, call_id=call.id)]
+        answers: list[Decision] = []
+        for result in self._results[call.name, call.arguments]:
+            mate = _handed_to(self._agent, call.name)
+            if mate is not None and not isinstance(result, Result):
+                result = Result(result, [Handoff(mate)])
+            answers.append(observed(call.id, result, job.target.options.max_chars))
+        return [*answers, evolve(_FAILURE, call_id=call.id)]
 
     def _replies_of(self, speaker: Agent[Any]) -> list[Decision]:
         """A call to a tool that only another agent has would just fail, so it is left out."""
@@ -276,6 +299,46 @@ class _Search:
         named = {call.name for call in self._calls}
         named.update(name for member in self._agent.members() for name in member.unchecked_names)
         return Listed(source, [ToolSpec(name) for name in sorted(named - self._known)])
+
+
+def _handed_to(agent: Agent[Any], tool_name: str) -> str | None:
+    """The agent that a tool of `patterns.handoff` hands over to."""
+    name = tool_name.removeprefix("transfer_to_")
+    known = any(member.name == name for member in agent.members())
+    return name if known and name != tool_name else None
+
+
+def _ways_to_other_agents(agent: Agent[Any], calls: list[Call]) -> list[Call]:
+    """If a call is for another agent, and no call leads to any, a call to each that it can."""
+    ways = {}
+    for member in agent.members():
+        for name, entry in member.table.tools.items():
+            if isinstance(entry.kind, SubAgent):
+                ways[name] = Call(name, {"task": "A task."})
+            elif _handed_to(agent, name) is not None:
+                ways[name] = Call(name)
+    if all(call.name in agent.table.tools for call in calls) or any(c.name in ways for c in calls):
+        return []
+    return list(ways.values())
+
+
+def _require_a_valid_call(agent: Agent[Any], calls: list[Call]) -> None:
+    """With a misspelt name or argument in each call, any property would seem to hold."""
+    problem = "no agent has such a tool"
+    for member in agent.members():
+        if member.table.sources:
+            return
+        for call in calls:
+            entry = member.table.tools.get(call.name)
+            if entry is None:
+                continue
+            try:
+                entry.validate(entry.kind, call, entry.spec)
+                return
+            except ToolError as error:
+                problem = str(error)
+    if calls:
+        raise UsageError(f"None of the calls could run, so there is nothing to check: {problem}.")
 
 
 def _describe(trace: Trace[Any]) -> str:

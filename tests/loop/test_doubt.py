@@ -2,7 +2,9 @@
 
 import asyncio
 import pickle
+import subprocess
 import threading
+import urllib.error
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -18,12 +20,16 @@ from fagent import (
     Context,
     Deny,
     Finish,
+    Halt,
+    Hold,
     Interrupt,
     InvalidDecision,
+    Invoke,
     Journal,
     Observe,
     OutcomeUnknown,
     SetData,
+    Then,
     Think,
     ToolError,
     Trace,
@@ -208,6 +214,73 @@ def test_an_approved_call_that_was_cut_short_needs_one_more_verdict():
     trace = run(agent, after=cut_short(agent, Approve("call_0_0"), after=run(agent, "Pay.")))
     assert [call.id for call, _ in held(trace.state)] == ["call_0_0~2"]
     assert run(agent, Approve("call_0_0~2"), after=trace).answer == "over" and len(bank.keys) == 2
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ExceptionGroup("in a task group", [ValueError(), TimeoutError()]),
+        subprocess.TimeoutExpired("deploy", 5),
+        urllib.error.URLError(TimeoutError()),
+    ],
+)
+def test_a_timeout_counts_however_it_is_wrapped(error):
+    assert run(Agent(persistent, [Bank(error).charge]), "Pay.").status == "waiting"
+
+
+@pytest.mark.parametrize("retry", [50, 60, 70])
+def test_a_retry_is_known_by_what_a_rule_makes_of_it(retry):
+    def at_most_50(state, effect):
+        if isinstance(effect, Invoke) and effect.call.args["amount"] > 50:
+            return Invoke(Call("charge", {"amount": 50}, effect.call.id))
+        return effect
+
+    bank = Bank(TimeoutError())
+    calls = act("charge", amount=60), act("charge", amount=retry)
+    assert held(run(agent_of(*calls, tools=[bank.charge], rules=[at_most_50]), "q").state)
+    assert len(bank.keys) == 1
+
+
+def test_twin_calls_keep_their_own_keys_and_their_own_doubts():
+    bank = Bank()
+    twins = Act([Call("charge", {"amount": 5}, id) for id in "ab"])
+    agent = agent_of(twins, act("charge", amount=5), tools=[bank.charge])
+    trace = advance(agent, begin(agent, "q"))
+    trace = run(agent, after=trace.then(Interrupt("a", key="A")).then(Interrupt("b", key="B")))
+    trace = run(agent, Approve("a"), after=trace)
+    assert held(run(agent, Deny("b"), after=trace).state)
+    run(agent.replace(max_steps=1), Approve("b"), after=trace)
+    assert bank.keys == ["A", "B"]
+
+
+def test_one_sub_agent_can_settle_the_doubt_of_another():
+    bank = Bank(TimeoutError())
+    clerk = agent_of(act("charge", amount=5), "done", tools=[tool(bank.charge, idempotent=True)])
+    trace = run(agent_of(*[act("agent", task="t")] * 3, "ok", tools=[as_tool(clerk)]), "q")
+    assert bank.keys[0] == bank.keys[1] != bank.keys[2] and not trace.state.doubts
+
+
+@pytest.mark.parametrize(
+    ("instead", "status"),
+    [
+        (lambda result: Halt("odd"), "halted"),
+        (lambda result: SetData("result", result.content), "waiting"),
+        (lambda result: Hold(result.call_id, "look at this"), "waiting"),
+        (lambda result: Deny(result.call_id, "it is private"), "done"),
+    ],
+)
+def test_a_rule_that_replaces_a_result_does_not_make_the_tool_run_again(instead, status):
+    def rule(state, effect):
+        return Then(effect, instead) if isinstance(effect, Invoke) else effect
+
+    bank = Bank()
+    agent = agent_of(act("charge", amount=5), "ok", tools=[bank.charge], rules=[rule])
+    trace = run(agent, "q")
+    assert trace.status == status and "charged" not in contents(trace)
+    assert replay(trace, agent).state == trace.state
+    run(agent, after=run(agent, after=trace))
+    assert len(bank.keys) == 1
+    check_laws(trace)
 
 
 def test_advance_leaves_its_doubt_in_the_error():

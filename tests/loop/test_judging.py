@@ -28,7 +28,7 @@ from fagent import (
     to_json,
 )
 from fagent.patterns import as_tool
-from fagent.rules import approval, chain
+from fagent.rules import approval, chain, no_repeats
 from fagent.testing import check_laws
 from fagent.tools import invoke, list_tools
 from tests.kit import act, agent_of, contents
@@ -109,6 +109,31 @@ def test_each_rule_holds_by_itself_and_an_edit_is_judged(rules):
     assert reasons_given(paying(rules, amount="5000")) == ["clerk", "manager"]
     assert reasons_given(paying(rules, amount=10), {"amount": 5000}) == ["clerk", "manager"]
     assert reasons_given(paying(rules, amount=5000), {"amount": 10}) == ["clerk"]
+
+
+def test_an_edit_voids_the_approvals_of_the_old_arguments():
+    agent = paying([MANAGER, CLERK], amount=2000)
+    assert reasons_given(agent, None, {"amount": 9999}) == ["manager", "clerk", "manager"]
+    assert reasons_given(agent, None, {"amount": 2000}) == ["manager", "clerk"]
+
+
+@pytest.mark.parametrize("refuse", [Deny, lambda id, why: Observe(id, why, error=True)])
+def test_a_sub_agents_rewrite_gets_past_no_refusal_of_its_parent(refuse):
+    def cap(state, effect):
+        too_much = isinstance(effect, Invoke) and effect.call.args.get("amount", 0) > 100
+        return refuse(effect.call.id, "no") if too_much else effect
+
+    helper = as_tool(paying([rewriting(amount=6000)], amount=60), "helper")
+    trace = run(agent_of(act("helper", task="t"), "ok", tools=[helper], rules=[cap]), "q")
+    assert trace.answer == "ok" and not ran(trace.state)
+
+
+def test_no_repeats_judges_the_arguments_that_a_person_gave():
+    twice = Act([Call("pay", {"amount": 1}, id) for id in "ab"])
+    agent = agent_of(twice, "ok", tools=[pay], rules=[CLERK, no_repeats()])
+    trace = run(agent, Approve("a"), after=run(agent, "q"))
+    assert len(ran(run(agent, Approve("b", {"amount": 2}), after=trace).state)) == 2
+    assert len(ran(run(agent, Approve("b"), after=trace).state)) == 1
 
 
 def test_two_rules_with_one_reason_are_two_holds():

@@ -161,6 +161,22 @@ def test_sub_agents_write_one_at_a_time_and_their_rules_see_the_whole_run(go, wh
     ] * 3
 
 
+def test_a_parallel_sub_agents_writes_overlap_each_other_and_no_others(go):
+    pair, running = threading.Barrier(2, timeout=20), []
+
+    def write() -> str:
+        running.append(1)
+        pair.wait()
+        overlapping = len(running)
+        pair.wait()
+        running.pop()
+        return str(overlapping)
+
+    clerk = agent_of(Act([Call("write")] * 2), "done", tools=[write], parallel=True)
+    trace = go(agent_of(Act([Call("agent", {"task": "t"})] * 3), "ok", tools=[as_tool(clerk)]), "q")
+    assert [contents(trace.child(f"call_0_{n}")) for n in range(3)] == [["2", "2"]] * 3
+
+
 def test_a_change_that_would_be_lost_is_reported(go):
     trace = go(agent_of(reply_of(["write"] * 2), "ok", tools=Shop().tools, parallel=True), "q")
     kept, lost = sorted(results(trace), key=lambda result: result.error)

@@ -128,6 +128,31 @@ def test_a_result_may_have_decisions():
     assert isinstance(trace[-1], Observe) and isinstance(trace[-2], Act)
 
 
+def test_each_result_of_a_call_and_a_typed_answer_are_tried():
+    def is_clean(state):
+        return all(message.content != "Fraud." for message in state.messages)
+
+    assert counterexample(Agent(never, [look]), is_clean, [(Call("look"), "Fraud."), LOOK])
+    assert counterexample(Agent(never, output=int), lambda state: state.status != "done", [])
+
+
+@pytest.mark.parametrize("way", [as_tool, handoff])
+def test_a_call_that_only_another_agent_can_make_is_reached(way):
+    agent = Agent(never, [way(Agent(never, [refund], name="mate"))])
+    assert refunded(counterexample(agent, within_100, [SIXTY]).state) == 120
+
+
+def test_a_search_that_could_find_nothing_is_refused():
+    async def never_awaited(state):
+        return False
+
+    for call in (Call("refnud", {"amount": 60}), Call("refund", {"amout": 60})):
+        with pytest.raises(UsageError, match="None of the calls could run"):
+            verify(Agent(never, [refund]), within_100, [(call, "Refunded.")])
+    with pytest.raises(UsageError, match="async"):
+        verify(Agent(never), never_awaited, [])
+
+
 def test_too_many_states_and_bad_arguments_are_refused():
     agent = Agent(never, [refund])
     with pytest.raises(UsageError, match="more than 50 states"):
