@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 from fagent.core.decisions import Act, Decision, Finish, Observe, Reply, innermost
@@ -90,7 +91,7 @@ class _Tracing:
         if type(effect) is Think:
             name = f"chat {_provider_and_model(effect.model)[1]}"
             kind = SpanKind.CLIENT
-            attributes = _request_attributes(effect, self._content)
+            attributes = _request_attributes(effect)
         elif type(effect) is Invoke:
             name = f"execute_tool {effect.call.name}"
             kind = SpanKind.INTERNAL
@@ -102,6 +103,8 @@ class _Tracing:
         attributes["gen_ai.conversation.id"] = None if agents is None else agents.conversation
         span = self._tracer.start_span(name, parent, kind, _present(attributes))
         try:
+            if type(effect) is Think and self._content and span.is_recording():
+                _record_request(span, effect, _message_json if agents is None else agents.as_json)
             decision = await _proceed_in(trace.set_span_in_context(span, parent), proceed, emit)
             if span.is_recording():
                 _record_decision(span, decision, self._content)
@@ -143,6 +146,7 @@ class _AgentSpans:
 
     def __init__(self, tracer: Tracer, content: bool, loop: Loop) -> None:
         self.conversation = None if loop.log is None else masked(loop.log.id)
+        self.as_json = cache(_message_json)  # each request repeats the history, and masking is slow
         self._tracer = tracer
         self._content = content
         self._loop = loop
@@ -246,7 +250,7 @@ def _provider_and_model(name: str) -> tuple[str, str]:
     return _PROVIDERS.get(provider, provider), model or provider
 
 
-def _request_attributes(think: Think, content: bool) -> Attributes:
+def _request_attributes(think: Think) -> Attributes:
     provider, model = _provider_and_model(think.model)
     attributes: Attributes = {
         "gen_ai.operation.name": "chat",
@@ -257,11 +261,13 @@ def _request_attributes(think: Think, content: bool) -> Attributes:
     if isinstance(think.settings, Mapping):
         for name in _SETTINGS:
             attributes[f"gen_ai.request.{name}"] = think.settings.get(name)
-    if content:
-        attributes["gen_ai.input.messages"] = json_text([_message(m) for m in think.messages])
-        if think.system:
-            attributes["gen_ai.system_instructions"] = json_text([_text_part(think.system)])
     return attributes
+
+
+def _record_request(span: Span, think: Think, as_json: Callable[[Message], str]) -> None:
+    span.set_attribute("gen_ai.input.messages", f"[{', '.join(map(as_json, think.messages))}]")
+    if think.system:
+        span.set_attribute("gen_ai.system_instructions", json_text([_text_part(think.system)]))
 
 
 def _call_attributes(call: Call, content: bool) -> Attributes:
@@ -316,6 +322,10 @@ def _finish_reason(reply: Reply) -> str:
 def _output(reply: Reply) -> str:
     said = Message("assistant", getattr(reply, "text", ""), getattr(reply, "calls", ()))
     return json_text([_message(said) | {"finish_reason": _finish_reason(reply)}])
+
+
+def _message_json(message: Message) -> str:
+    return json_text(_message(message))
 
 
 def _message(message: Message) -> Attributes:
