@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from fagent.cli import chatting, running, stored, viewing, working
+from fagent.cli import chatting, running, scoring, stored, viewing, working
 from fagent.cli.terminal import note
 from fagent.core.errors import FagentError
 
@@ -51,6 +51,7 @@ main.add_command(chatting.chat)
 main.add_command(viewing.show)
 main.add_command(viewing.diff)
 main.add_command(viewing.replay)
+main.add_command(scoring.score)
 main.add_command(stored.runs)
 main.add_command(stored.resume)
 main.add_command(stored.approve)

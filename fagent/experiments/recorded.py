@@ -1,7 +1,8 @@
 """`recorded_tools`: run an agent again, with earlier runs in the place of its tools."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar
 
 from fagent import (
@@ -23,9 +24,9 @@ from fagent import (
     is_decision,
     marks,
     outermost,
-    ran,
 )
-from fagent.experiments.history import Run, World, first_world, key_of, read_run
+from fagent.experiments.history import Run, key_of, read_run
+from fagent.experiments.matching import Index, sub_agents_at_work, written_key
 from fagent.experiments.scorers import as_traces
 from fagent.tools import to_text
 from fagent.tools.table import names_of
@@ -93,7 +94,7 @@ class _RecordedTools:
     read_only: frozenset[str]
     otherwise: Callable[[Call], object] | None
     # Which calls are writes is up to today's agent, so there is an index for each set of marks.
-    indexes: dict[frozenset[tuple[bool, str]], World] = field(default_factory=dict, compare=False)
+    indexes: dict[frozenset[tuple[bool, str]], Index] = field(default_factory=dict, compare=False)
 
     stands_in: ClassVar[bool] = True  # it applies after all other rules, in sub-agents too
 
@@ -113,41 +114,31 @@ class _RecordedTools:
             return Halt(f"{_MISS}{call.name} {call.arguments[:1000]}")
         return _as_decision(value, call)
 
+    def __getstate__(self) -> dict[str, object]:
+        """The indexes stay behind, as a long chain of worlds is too deep for pickle."""
+        return {**vars(self), "indexes": {}}
+
     def _recorded(self, top: State, effect: Invoke) -> Observe | None:
         read_only = self._read_only_tools(top)
-
-        def is_write(call_id: str, name: str) -> bool:
-            return name not in self.read_only and ("/" in call_id, name) not in read_only
-
         if read_only not in self.indexes:
-            self.indexes[read_only] = first_world(self.runs, is_write)
-        world = self.indexes[read_only]
-        since_last_write: list[Call] = []
-        written: dict[str, Call] | None = None  # seldom needed
-        for call, failed in ran(top):
-            if failed or not is_write(call.id, call.name):
-                since_last_write.append(call)
-                continue
-            following = world.after_write.get(key_of(call))
-            if following is None:
-                written = written or dict(_written_calls(top))
-                following = world.after_write.get(_written_key(written.get(call.id), call))
-            if following is None:
-                return None
-            world = following
-            since_last_write = []
-
-        keys = (key_of(effect.call), _written_key(effect.written, effect.call))
-        results = world.results.get(keys[0]) or world.results.get(keys[1])
+            self.indexes[read_only] = Index(
+                self.runs, partial(_is_write, self.read_only, read_only)
+            )
+        world, calls_since = self.indexes[read_only].world_of(top)
+        if world is None:
+            return None
+        key = key_of(effect.call)
+        results = world.results.get(key) or world.results.get(
+            written_key(effect.written, effect.call)
+        )
         if results is None:
             return None
-        repeats = sum(key_of(call) in keys for call in since_last_write)
-        return results[min(repeats, len(results) - 1)]
+        return results[min(calls_since[key], len(results) - 1)]
 
     def _read_only_tools(self, top: State) -> frozenset[tuple[bool, str]]:
         """A state forgets a sub-agent that has ended, so the recorded marks fill its gaps."""
         today = {(False, name): is_marked for name, is_marked in marks(top).items()}
-        for _, child in _sub_agents(top):
+        for _, child in sub_agents_at_work(top):
             for name, is_marked in marks(child).items():
                 today[True, name] = is_marked and today.get((True, name), True)
         return frozenset(
@@ -163,48 +154,10 @@ def _sub_agent_step(state: State, effect: Invoke) -> Effect | Decision:
     return effect
 
 
-def _sub_agents(state: State, prefix: str = "") -> Iterator[tuple[str, State]]:
-    """Each sub-agent that is at work, with the start of its calls' ids."""
-    for open in state.open_calls:
-        if open.child is not None:
-            path = f"{prefix}{open.call.id}/"
-            yield path, open.child
-            yield from _sub_agents(open.child, path)
-
-
-def _written_calls(top: State) -> Iterator[tuple[str, Call]]:
-    for prefix, state in [("", top), *_sub_agents(top)]:
-        for message in state.messages:
-            for call in message.calls:
-                yield prefix + call.id, call
-
-
-def _written_key(written: Call | None, validated: Call) -> Call:
-    """The key of a call as it was written. An imported log has only that form.
-
-    If a rule changed one of its values, what was written is another call, and must not be used.
-    """
-    if written is None or written.name != validated.name:
-        return key_of(validated)
-    given = validated.args_or({})
-    for name, value in written.args_or({}).items():
-        if not _could_become(value, given.get(name)):
-            return key_of(validated)
-    return key_of(written)
-
-
-def _could_become(written: object, validated: object) -> bool:
-    """Whether validation alone could do this, as it turns "5" into 5 and fills in defaults."""
-    if isinstance(written, dict) and isinstance(validated, dict):
-        return all(_could_become(value, validated.get(name)) for name, value in written.items())
-    if isinstance(written, list) and isinstance(validated, list):
-        return len(written) == len(validated) and all(map(_could_become, written, validated))
-    if written is None or written == validated:
-        return True
-    try:
-        return float(str(written)) == float(str(validated))
-    except ValueError:
-        return isinstance(written, str) and not isinstance(validated, str | None)
+def _is_write(
+    named: frozenset[str], marked: frozenset[tuple[bool, str]], call_id: str, name: str
+) -> bool:
+    return name not in named and ("/" in call_id, name) not in marked
 
 
 def _given_again(result: Observe, call: Call) -> Observe:
