@@ -42,8 +42,10 @@ class Chat(Generic[T]):
     ) -> None:
         if after is not None and journal is not None:
             raise UsageError("A stored chat goes on from its journal. To branch, use journal.fork.")
-        if journal is not None and id and id in journal:
-            after = journal.load(id)
+        if journal is not None and id:
+            self._pinned = journal.pin(id)  # so that no question has to fold the history again
+            if id in journal:
+                after = journal.load(id)
         self.agent = agent
         self._journal = journal
         self._id = id
@@ -169,6 +171,8 @@ class _Request:
                 ahead = chat._queue
                 chat._queue = [*ahead, self]
             if ahead:
+                if make_way := ahead[0].loop.controls.make_way:
+                    await make_way(self._waiter)
                 self._refuse_deadlock(ahead)
                 await self._waiter.any_of([self._waiter.watch(ahead[-1]._over)])
             if loop.log is None and (len(chat.trace) or chat.state.status != "idle"):

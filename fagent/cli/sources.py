@@ -31,7 +31,8 @@ def traces_in(
     if journal is not None:
         with fagent.Journal(journal, read_only=True) as stored:
             if source in stored or not Path(source).exists():
-                return [stored.load(source, strict=strict)]
+                # A call that a live writer is running has not been cut short.
+                return [stored.load(source, strict=strict, doubts=not stored.is_live(source))]
     traces = _own_file(source, strict) if Path(source).is_file() else None
     if traces is None:
         traces = _log(source, errors)

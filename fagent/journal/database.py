@@ -1,167 +1,196 @@
-"""One connection to a journal's database, shared by threads. Subclasses hold only what differs."""
+"""A journal's connections, which threads share.
+
+A connection is made when it is first needed, and again if it was lost. Work that Ctrl-C or an error
+cuts short is undone. A forked child makes connections of its own.
+"""
 
 import os
 import threading
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+from weakref import WeakSet
 
 from fagent.core.errors import Conflict, JournalError
 from fagent.core.text import clip
+from fagent.journal.backend import Backend, Handle
 from fagent.store.codec import VERSION
 
-# A run is its entries in order. `began` lists the calls that started once the entry was stored; an
-# entry may hold nothing else. `status` and `position` spare a listing the fold.
-TABLES = (
-    "CREATE TABLE fagent_format (version INTEGER NOT NULL)",
-    f"INSERT INTO fagent_format VALUES ({VERSION})",
-    """CREATE TABLE fagent_runs (
-        id TEXT PRIMARY KEY, run BIGINT NOT NULL, created BIGINT NOT NULL, origin TEXT NOT NULL)""",
-    """CREATE TABLE fagent_entries (
-        run BIGINT NOT NULL, seq INTEGER NOT NULL, position INTEGER NOT NULL, at BIGINT NOT NULL,
-        status TEXT NOT NULL, decision TEXT, began TEXT, PRIMARY KEY (run, seq))""",
-)
-Statement = tuple[str, Sequence[Sequence[Any]]]  # SQL with `?`, and the rows to run it for
-_inherited: list[Any] = []  # a parent process's connections: closing them here would harm it
+T = TypeVar("T")
+Statement = tuple[str, Sequence[object]]  # SQL with `?`, and its parameters
 
 
-class Database(ABC):
-    name: str  # for messages: it holds no password
-    errors: tuple[type[Exception], ...]
-    clash: type[Exception]  # what a repeated key raises
-    begin = "BEGIN"
-    search: str  # of memories, given terms, a namespace and a limit
-    any_term: str  # joins the terms of a search
+class Connection:
+    """One connection, which one thread uses at a time."""
 
-    def __init__(self, read_only: bool, timeout: float) -> None:
-        self.read_only, self.timeout = read_only, timeout
-        self._connection: Any = None
-        self._process, self._mutex = os.getpid(), threading.RLock()
-        self._claims: dict[str, Any] = {}
-        self.query("SELECT 1")
+    def __init__(self, backend: Backend) -> None:
+        self.version = VERSION  # of the journal's format
+        self._backend = backend
+        self._handle: Handle = None
+        self._mutex = threading.RLock()
+        self._needs_reset = False
+        with _fork_mutex:
+            _connections.add(self)
 
-    @abstractmethod
-    def _connect(self) -> Any:
-        """A connection in autocommit mode, to a database that has the tables."""
-
-    @abstractmethod
-    def _lock(self, id: str) -> Any:
-        """A token for the run's claim, which dies with this process; None if it is taken."""
-
-    @abstractmethod
-    def _unlock(self, token: Any) -> None: ...
-
-    def _sql(self, sql: str) -> str:
-        return sql
-
-    def _lost(self) -> bool:
-        return False
-
-    def scrub(self) -> None:  # noqa: B027
-        """Leave no copy of deleted rows behind, where that is in our hands."""
-
-    def _check_version(self, connection: Any) -> None:
-        (version,) = connection.execute("SELECT version FROM fagent_format").fetchone()
-        if version > VERSION:
-            raise JournalError(
-                f"{self.name} has format {version}, newer than {VERSION}. Upgrade fagent."
-            )
-
-    @contextmanager
-    def _using(self) -> Iterator[Any]:
-        if self._process != os.getpid():
-            _inherited.append(self._connection)
-            self._process, self._mutex = os.getpid(), threading.RLock()
-            self._connection, self._claims = None, {}
+    def use(self, work: Callable[[Handle], T]) -> T:
+        """The work's result. If the connection turns out to be lost, the work is done again."""
+        backend = self._backend
         with self._mutex:
             try:
-                if self._connection is None or self._lost():
-                    self._connection = self._connect()
-                yield self._connection
-            except self.clash as error:
-                raise Conflict(f"Another writer has added to this run in {self.name}.") from error
-            except self.errors as error:
-                raise JournalError(
-                    f"The journal {self.name} cannot be used: {clip(self._cause(error), 300)}. "
-                    "Once that is mended, the run resumes from its last stored decision."
-                ) from None
+                return self._use_or_reconnect(work)
+            except backend.repeated_key:
+                raise Conflict(f"Another writer has added to this run in {backend.name}.") from None
+            except backend.errors as error:
+                cause = backend.describe(error)
+            except OSError as error:
+                if error.errno is None:  # not the system's, but such as a signal handler's timeout
+                    raise
+                cause = backend.describe(error)
+        raise JournalError(
+            f"The journal {backend.name} cannot be used: {clip(cause, 300)}. Once that is mended, "
+            "the run resumes from its last stored decision."
+        )
 
-    def _cause(self, error: Exception) -> str:
-        return str(error)
+    def use_if_open(self, work: Callable[[Handle], None]) -> None:
+        """Do work that a lost connection makes needless. `work` gets None if none is open."""
+        with self._mutex, suppress(*self._backend.errors):
+            if self._needs_reset:
+                self._reset()
+            self._try(work)
 
-    def query(self, sql: str, *parameters: Any) -> list[Any]:
-        def ask() -> list[Any]:
-            with self._using() as connection:
-                return list(connection.execute(self._sql(sql), parameters).fetchall())
+    def _use_or_reconnect(self, work: Callable[[Handle], T]) -> T:
+        if self._needs_reset:
+            self._reset()
+        if self._handle is not None and not self._backend.is_lost(self._handle):
+            try:
+                return self._try(work)
+            except self._backend.errors:
+                if not self._backend.is_lost(self._handle):
+                    raise
+        self._connect()
+        return self._try(work)
 
+    def _try(self, work: Callable[[Handle], T]) -> T:
+        self._needs_reset = True  # it stays so if a second Ctrl-C stops the reset below
         try:
-            return ask()
-        except JournalError:
-            if not self._lost():
-                raise
-        return ask()  # the server went away while we were idle, and may be back
+            result = work(self._handle)
+        except BaseException:
+            with suppress(*self._backend.errors):
+                self._reset()
+            raise
+        self._needs_reset = False
+        return result
 
-    def write(self, *statements: Statement, claim: str | None = None) -> None:
-        """All the statements or none, on disk when this returns."""
-        self._require_writable()
-        with self._using() as connection:
-            if claim is not None:
-                self._keep(claim)
-            if len(statements) == 1 == len(statements[0][1]):
-                connection.execute(self._sql(statements[0][0]), statements[0][1][0])
-                return
-            try:
-                connection.execute(self.begin)
-                for sql, rows in statements:
-                    connection.cursor().executemany(self._sql(sql), rows)
-                connection.execute("COMMIT")
-            except BaseException:
-                with suppress(*self.errors):
-                    connection.execute("ROLLBACK")
-                raise
+    def _reset(self) -> None:
+        if self._handle is not None:
+            self._backend.reset(self._handle)
+        self._needs_reset = False
 
-    def _require_writable(self) -> None:
-        if self.read_only:
-            raise JournalError(f"The journal {self.name} is open read-only.")
-
-    def claim(self, id: str) -> None:
-        """Become the run's one writer, among all threads, processes and machines."""
-        self._require_writable()
-        self.query("SELECT 1")
-        with self._using():
-            self._claims[id] = self._locked(id, taken=id in self._claims)
-
-    def _locked(self, id: str, taken: bool = False) -> Any:
-        token = None if taken else self._lock(id)
-        if token is None:
-            raise Conflict(f"The run {clip(id)!r} has a live writer. Try again when it finishes.")
-        return token
-
-    def _keep(self, id: str) -> None:  # noqa: B027
-        """Take the claim again, if it lapsed with a connection."""
-
-    def release(self, id: str) -> None:
-        with self._mutex:
-            if id in self._claims:
-                with suppress(*self.errors):  # a lost connection has released it already
-                    self._unlock(self._claims.pop(id))
+    def _connect(self) -> None:
+        handle = self._backend.connect()
+        try:
+            (self.version,) = handle.execute("SELECT version FROM fagent_format").fetchone()
+            if self.version > VERSION:
+                raise JournalError(
+                    f"{self._backend.name} has format {self.version}, newer than {VERSION}. "
+                    "Upgrade fagent."
+                )
+        except BaseException:
+            handle.close()
+            raise
+        self._handle = handle
 
     def close(self) -> None:
+        """Close the connection. Its next use makes it again."""
         with self._mutex:
-            if self._connection is not None and self._process == os.getpid():
-                self._connection.close()
-                self._connection = None
+            handle = self._handle
+            self._handle = None
+            if handle is not None:
+                handle.close()
+
+    def _before_fork(self) -> None:
+        self._mutex.acquire()
+        # In a child, SQLite would believe that it has its parent's locks, and take none. What the
+        # child stored could then be lost when the parent closes the file.
+        if self._backend.place is not None and not self._backend.server_keeps_claims:
+            self.close()
+
+    def _after_fork_in_child(self) -> None:
+        self._mutex = threading.RLock()
+        if self._handle is not None:
+            self._backend.leave_to_parent(self._handle)
 
 
-def open_database(place: str, read_only: bool, timeout: float) -> Database:
-    if place.startswith(("postgres://", "postgresql://")):
-        from fagent.journal.postgres import Postgres
+class Database:
+    """A connection for writes and claims, and one for reads, so that no read holds up a run."""
 
-        return Postgres(place, read_only, timeout)
-    if "://" in place:
-        scheme = clip(place.partition("://")[0])
-        raise JournalError(f"A journal is a file's path or a postgresql:// URL, not {scheme}://.")
-    from fagent.journal.sqlite import SQLite
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.name = backend.name
+        self.writing = Connection(backend)
+        has_one_connection = backend.read_only or backend.place is None
+        self.reading = self.writing if has_one_connection else Connection(backend)
+        self.writing.use(lambda handle: None)  # so that a wrong place is noticed at once
 
-    return SQLite(place, read_only, timeout)
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        """The rows that a query finds."""
+        return self.reading.use(lambda handle: self.rows(handle, sql, *parameters))
+
+    def rows(self, handle: Handle, sql: str, *parameters: object) -> list[Any]:
+        """As `query`, on a connection that the caller is using."""
+        return list(self.backend.execute(handle, sql, parameters).fetchall())
+
+    def write(self, handle: Handle, statements: Sequence[Statement]) -> None:
+        """Run all the statements or none. They are on disk when this returns."""
+        execute = self.backend.execute
+        if self.writing.version < VERSION:  # an older fagent could misread what is written now
+            mark = "UPDATE fagent_format SET version = ? WHERE version < ?"
+            statements = [(mark, (VERSION, VERSION)), *statements]
+        if len(statements) == 1:
+            execute(handle, *statements[0])
+        else:
+            execute(handle, self.backend.begin)
+            for statement in statements:
+                execute(handle, *statement)
+            execute(handle, "COMMIT")
+        self.writing.version = VERSION
+
+    def close(self) -> None:
+        """Close both connections."""
+        self.reading.close()
+        self.writing.close()
+
+
+# A fork waits until no connection is in use, so that the child gets none in the middle of its work.
+
+_connections: WeakSet[Connection] = WeakSet()
+_paused: list[Connection] = []
+_fork_mutex = threading.RLock()
+
+
+def _before_fork() -> None:
+    _fork_mutex.acquire()
+    for connection in list(_connections):
+        _paused.append(connection)
+        connection._before_fork()
+
+
+def _after_fork_in_parent() -> None:
+    while _paused:
+        _paused.pop()._mutex.release()
+    _fork_mutex.release()
+
+
+def _after_fork_in_child() -> None:
+    global _fork_mutex
+    _fork_mutex = threading.RLock()
+    while _paused:
+        _paused.pop()._after_fork_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

@@ -70,6 +70,6 @@ class Follower:
         try:
             decision: Decision = from_json(lines.parse(text))
         except DAMAGE as error:
-            place = f"{self._database.name}, run {self._id!r}"
+            place = ledger.place_of(self._database, self._id)
             raise lines.damaged(place, number, clip(str(error), 400)) from error
         return decision

@@ -1,7 +1,6 @@
 """`Journal`: runs that outlive their process."""
 
 import os
-import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
@@ -12,38 +11,69 @@ from typing import Any, Self, TypeVar, overload
 from fagent.core.decisions import Decision
 from fagent.core.errors import UsageError
 from fagent.journal import ledger, memory_table
-from fagent.journal.database import open_database
+from fagent.journal.cache import Cache
+from fagent.journal.database import Database
+from fagent.journal.entries import Stored, with_doubts
 from fagent.journal.follow import Follower
-from fagent.journal.ledger import RunInfo, Stored
+from fagent.journal.ledger import RunInfo
 from fagent.journal.log import Log
-from fagent.loop.waiting import ASYNC
+from fagent.journal.places import backend_for
+from fagent.journal.waits import pause, reading
+from fagent.journal.writer import Writer
+from fagent.loop.waiting import ASYNC, BLOCKING, block
 from fagent.store.lines import PathLike
 from fagent.trace import Trace
 
 T = TypeVar("T")
-_KEPT = 256  # folded runs, so that a further question reads only what is new
 
 
 class Journal:
-    """Durable runs, in a SQLite file or at a `postgresql://` URL. Threads and tasks can share it.
+    """Durable runs, in a SQLite file or in PostgreSQL. Threads and tasks can share one.
 
-    `timeout` is how many seconds to wait for a locked database.
+    `place` is a path, a `postgresql://` URL or a libpq string. `timeout` is how many seconds to
+    wait for a locked database.
+
+    >>> from fagent import Agent, Finish, run
+    >>> journal = Journal(":memory:")
+    >>> _ = run(Agent(lambda think: Finish("Hello.")), "Hi", journal=journal, id="a")
+    >>> journal.load("a").answer, "b" in journal
+    ('Hello.', False)
     """
 
     def __init__(self, place: PathLike, *, read_only: bool = False, timeout: float = 15) -> None:
-        self.database = open_database(os.fspath(place), read_only, timeout)
-        self._place = str(getattr(self.database, "path", None) or place)
-        self._folded: dict[str, Stored] = {}
-        self._mutex = threading.Lock()
+        self.database = Database(backend_for(os.fspath(place), read_only, timeout))
+        self.writer = Writer(self.database)
+        self._cache = Cache()
+
+    # Reading. None of this takes a claim, so it all works beside a live writer.
 
     @overload
-    def load(self, id: str, output: None = None, *, strict: bool = True) -> Trace[str]: ...
+    def load(
+        self, id: str, output: None = None, *, strict: bool = True, doubts: bool = True
+    ) -> Trace[str]: ...
     @overload
-    def load(self, id: str, output: type[T], *, strict: bool = True) -> Trace[T]: ...
-    def load(self, id: str, output: Any = None, *, strict: bool = True) -> Trace[Any]:
-        """The run as stored so far. It takes no claim, so it works beside a live writer."""
+    def load(
+        self, id: str, output: type[T], *, strict: bool = True, doubts: bool = True
+    ) -> Trace[T]: ...
+    def load(
+        self, id: str, output: Any = None, *, strict: bool = True, doubts: bool = True
+    ) -> Trace[Any]:
+        """The run so far, ending with an `Interrupt` for each call that began and has no result.
+
+        So nothing that goes on from the trace repeats such a call, even if it is still running.
+        To show a live run, or to `follow` it from where the trace ends, pass `doubts=False`: the
+        trace then holds the stored decisions alone.
+
+        >>> from fagent import Act, Agent, Call, run
+        >>> def pay() -> str:
+        ...     return f"{len(journal.load('a'))} and {len(journal.load('a', doubts=False))}"
+        >>> journal = Journal(":memory:")
+        >>> agent = Agent(lambda think: Act([Call("pay")]), [pay], max_steps=1)
+        >>> run(agent, "Pay.", journal=journal, id="a").state.messages[-1].content
+        '4 and 3'
+        """
         stored = self._read(id, strict)
-        return ledger.with_doubts(stored.trace, stored.intents).typed(output)
+        return (with_doubts(stored) if doubts else stored.trace).typed(output)
 
     def follow(
         self, id: str, after: int = 0, *, timeout: float | None = None
@@ -68,18 +98,26 @@ class Journal:
         self, id: str, after: int = 0, *, timeout: float | None = None
     ) -> AsyncIterator[Decision]:
         """As `follow`, for `async for`."""
-        import asyncio
-
         follower = Follower(self.database, id, after, timeout)
         while not follower.finished:
-            await asyncio.sleep(follower.pause)
-            for decision in await ASYNC.call(follower.read):
+            await pause(follower.pause, ASYNC)
+            for decision in await reading(follower.read, ASYNC):
                 yield decision
 
     def __contains__(self, id: str) -> bool:
-        return bool(
-            self.database.query("SELECT 1 FROM fagent_runs WHERE id = ?", ledger.check_id(id))
-        )
+        return ledger.head(self.database, ledger.check_id(id)) is not None
+
+    def is_live(self, id: str) -> bool:
+        """Whether a run has a writer just now, in any process.
+
+        >>> journal = Journal(":memory:")
+        >>> with journal.open("a"):
+        ...     journal.is_live("a"), journal.is_live("b")
+        (True, False)
+        """
+        if self.writer.has_claim(ledger.check_id(id)):
+            return True
+        return self.database.reading.use(partial(self.database.backend.is_locked, id=id))
 
     def runs(
         self,
@@ -90,14 +128,37 @@ class Journal:
         until: datetime | None = None,
         limit: int | None = None,
     ) -> list[RunInfo]:
-        """The stored runs, the last changed first. The times filter on that last change."""
+        """The stored runs, the last changed first. The times filter on that last change.
+
+        >>> from fagent import Agent
+        >>> journal = Journal(":memory:")
+        >>> with journal.open("ticket-7") as log:
+        ...     _ = log.begin(Agent(print), "Hi")
+        >>> [(info.id, info.status, info.decisions) for info in journal.runs("ticket-")]
+        [('ticket-7', 'thinking', 2)]
+        """
         return ledger.runs(self.database, prefix, status, since, until, limit)
 
+    def _read(self, id: str, strict: bool = True) -> Stored:
+        known = self._cache.slot(ledger.check_id(id)).stored
+        head = ledger.head(self.database, id)
+        if head is None:
+            raise ledger.missing(self.database, id)
+        stored = ledger.read(self.database, id, head, known, strict)
+        if strict:
+            self._cache.keep(id, stored)
+        return stored
+
+    # Writing
+
     def open(self, id: str) -> Log:
-        """Claim a run, new or stored, for a hand-written loop. A second writer gets `Conflict`."""
+        """Claim a run, new or stored, for a hand-written loop. A second writer gets `Conflict`.
+
+        `Log` has an example.
+        """
         log = self.unclaimed(id)
         try:
-            log.claim()
+            block(log.acquire(None, BLOCKING))
         except BaseException:
             log.close()
             raise
@@ -108,59 +169,68 @@ class Journal:
         """As `open`, for `async with`."""
         log = self.unclaimed(id)
         try:
-            await ASYNC.call(log.claim)
+            await log.acquire(None, ASYNC)
             yield log
         finally:
-            await ASYNC.protected(ASYNC.call(log.close))
+            await log.release(ASYNC)
 
     def fork(self, id: str, new_id: str, at: int | None = None) -> Trace[str]:
-        """Store the first `at` decisions of a run, or all of them, as a run of its own."""
+        """Store the first `at` decisions of a run, or all of them, as a run of its own.
+
+        >>> from fagent import Agent, Finish, run
+        >>> journal = Journal(":memory:")
+        >>> _ = run(Agent(lambda think: Finish("Hello.")), "Hi", journal=journal, id="a")
+        >>> journal.fork("a", "b", at=2).status
+        'thinking'
+        """
         stored = self._read(id)
-        size = len(stored.trace)
-        if new_id in self or (at is not None and not (at and -size < at <= size)):
-            raise UsageError(f"A fork needs an id that is not in use, and 0 < at <= {size}.")
-        trace = stored.trace[:at]
-        if len(trace) == size:
-            trace = ledger.with_doubts(trace, stored.intents)
+        trace = with_doubts(stored).typed(None)
+        size = len(trace)
+        if at is not None and not (at and -size < at <= size):
+            raise UsageError(f"A fork of {id!r} needs 0 < at <= {size}.")
+        if len(trace[:at]) < len(stored.trace):  # a fork of all that is stored has all its doubts
+            trace = trace[:at]
         with self.unclaimed(new_id) as log:
-            log.claim(trace)
-            log.flush()
+            if new_id in self:
+                raise UsageError(f"A fork needs an id that is not in use, and {new_id!r} is.")
+            block(log.acquire(trace, BLOCKING))
         return trace
 
     def delete(self, id: str) -> None:
-        """Remove a run for good. Its forks are copies, and stay whole."""
-        self.database.claim(ledger.check_id(id))
-        try:
-            ledger.delete(self.database, id)
-            self._folded.pop(id, None)
-        finally:
-            self.database.release(id)
+        """Remove a run for good. Its forks are copies, and stay whole.
+
+        >>> from fagent import Agent, Finish, run
+        >>> journal = Journal(":memory:")
+        >>> _ = run(Agent(lambda think: Finish("Hello.")), "Hi", journal=journal, id="a")
+        >>> journal.delete("a")
+        >>> journal.runs()
+        []
+        """
+        with self.unclaimed(id) as log:
+            head = block(log.take_claim(BLOCKING))
+            if head is None:
+                raise ledger.missing(self.database, id)
+            self.writer.write(ledger.deleting(head.run, id))
+            self._cache.drop(id)
+        self.writer.erase_deleted()
 
     def forget(self, namespace: str) -> None:
         """Remove a namespace's long-term memories for good."""
-        memory_table.forget(self.database, namespace)
+        memory_table.forget(self.writer, namespace)
+
+    # For the rest of fagent
 
     def unclaimed(self, id: Any) -> Log:
         """A `Log` that has done no I/O yet."""
-        return Log(self.database, id, self._folded.get(id), partial(self._keep, id))
+        return Log(self.writer, self._cache, id)
 
-    def _read(self, id: str, strict: bool = True) -> Stored:
-        stored = ledger.read(self.database, id, self._folded.get(id), strict)
-        if stored is None:
-            raise ledger.missing(self.database, id)
-        if strict:
-            self._keep(id, stored)
-        return stored
-
-    def _keep(self, id: str, stored: Stored) -> None:
-        with self._mutex:
-            self._folded.pop(id, None)
-            self._folded[id] = stored
-            if len(self._folded) > _KEPT:
-                del self._folded[next(iter(self._folded))]
+    def pin(self, id: str) -> object:
+        """An object that keeps a run folded in memory for as long as the caller holds it."""
+        return self._cache.slot(ledger.check_id(id))
 
     def close(self) -> None:
-        self.database.close()
+        """Close the connections. If the journal is used again, they are made again."""
+        self.writer.close()
 
     def __enter__(self) -> Self:
         return self
@@ -169,9 +239,10 @@ class Journal:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._place == ":memory:":
+        backend = self.database.backend
+        if backend.place is None:
             raise UsageError("A journal in memory cannot go to another process. Use a file.")
-        return shared, (self._place, self.database.read_only, self.database.timeout)
+        return shared, (backend.place, backend.read_only, backend.timeout)
 
     def __repr__(self) -> str:
         return f"Journal({self.database.name!r})"
@@ -179,5 +250,9 @@ class Journal:
 
 @lru_cache(maxsize=16)
 def shared(place: str, read_only: bool = False, timeout: float = 15) -> Journal:
-    """One connection for a process, however many tasks it is sent."""
+    """One journal for a process, however many tasks it is sent.
+
+    >>> shared(":memory:") is shared(":memory:")
+    True
+    """
     return Journal(place, read_only=read_only, timeout=timeout)

@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fagent.core.errors import ToolError, UsageError
 from fagent.journal import memory_table
-from fagent.journal.database import Database
 from fagent.journal.journal import Journal, shared
 from fagent.store.lines import PathLike
 from fagent.tools.kinds import Context, Tool
@@ -17,7 +16,7 @@ _LONGEST = 20_000  # characters in one memory
 
 @dataclass(frozen=True)
 class _Memory:
-    journal: Journal | str
+    journal: Journal | str = field(repr=False)  # an address may hold a password
     namespace: str | Callable[[Any], str]
     limit: int
 
@@ -29,7 +28,8 @@ class _Memory:
         """
         if not fact.strip() or len(fact) > _LONGEST:
             raise ToolError(f"A fact has 1 to {_LONGEST:,} characters.")
-        memory_table.add(*self._place(context), fact)
+        namespace = self._namespace(context)
+        memory_table.add(self._opened().writer, namespace, fact)
         return "Remembered."
 
     def recall(self, query: str, context: Context[Any]) -> str:
@@ -38,15 +38,18 @@ class _Memory:
         Args:
             query: Words that the fact is likely to hold.
         """
-        found = memory_table.search(*self._place(context), query, self.limit)
+        namespace = self._namespace(context)
+        found = memory_table.search(self._opened().database, namespace, query, self.limit)
         return "\n".join(f"- {fact}" for fact in found) or "Nothing is remembered about that."
 
-    def _place(self, context: Context[Any]) -> tuple[Database, str]:
+    def _namespace(self, context: Context[Any]) -> str:
         name = self.namespace if isinstance(self.namespace, str) else self.namespace(context.deps)
         if not name or not isinstance(name, str):  # all such users would share one memory
             raise UsageError(f"A memory's namespace must be text and not empty, not {name!r}.")
-        journal = shared(self.journal) if isinstance(self.journal, str) else self.journal
-        return journal.database, name
+        return name
+
+    def _opened(self) -> Journal:
+        return shared(self.journal) if isinstance(self.journal, str) else self.journal
 
 
 def memory(
@@ -55,6 +58,9 @@ def memory(
     """The tools `remember` and `recall`. `namespace` is text, or a function of the agent's `deps`.
 
     Given a path or a URL, the database is opened on first use, so that replay needs none.
+
+    >>> [each.name for each in memory("runs.db", namespace="user-1")]
+    ['remember', 'recall']
     """
     kept = _Memory(
         journal if isinstance(journal, Journal) else os.fspath(journal), namespace, limit

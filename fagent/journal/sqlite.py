@@ -1,18 +1,18 @@
-"""A journal in a SQLite file. A claim is a lock on a file beside it."""
+"""A journal in a SQLite file."""
 
 import os
 import sqlite3
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from fagent.core.errors import JournalError
-from fagent.journal.database import TABLES, Database
+from fagent.journal import file_locks
+from fagent.journal.backend import TABLES, Backend
 
-_MEMORIES = (
+_MEMORY_TABLES = (
     """CREATE TABLE fagent_memories (
         id INTEGER PRIMARY KEY, namespace TEXT NOT NULL, digest TEXT NOT NULL, text TEXT NOT NULL,
         terms TEXT NOT NULL, UNIQUE (namespace, digest))""",
@@ -23,99 +23,132 @@ _MEMORIES = (
         INSERT INTO fagent_terms (fagent_terms, rowid, terms) VALUES ('delete', old.id, old.terms);
         END""",
 )
-# Closing any descriptor of a file drops this process's POSIX locks on it, SQLite's among them.
+_PRAGMAS = ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON")
+
+# Closing any descriptor of a file drops this process's locks on it, SQLite's among them. So no
+# thread may connect to a new file before the thread that made it has closed it.
 _creating = threading.Lock()
 
 
-class SQLite(Database):
-    errors = (sqlite3.Error, OSError)
-    clash = sqlite3.IntegrityError
+class SQLite(Backend):
+    """A file, or a database in memory."""
+
+    errors = (sqlite3.Error,)
+    repeated_key = sqlite3.IntegrityError
     begin = "BEGIN IMMEDIATE"
-    any_term = " OR "
-    search = """SELECT text FROM fagent_terms CROSS JOIN fagent_memories ON id = fagent_terms.rowid
-        WHERE fagent_terms MATCH ? AND namespace = ? ORDER BY rank, id DESC LIMIT ?"""
+    server_keeps_claims = False
+    memories_matching = """SELECT id, length(text)
+        FROM fagent_terms CROSS JOIN fagent_memories ON id = fagent_terms.rowid
+        WHERE fagent_terms MATCH ? AND namespace = ?"""
+    after_forgetting = ("INSERT INTO fagent_terms (fagent_terms) VALUES ('optimize')",)
 
     def __init__(self, place: str, read_only: bool, timeout: float) -> None:
-        self.name = place
-        self.path = None if place == ":memory:" else Path(place).expanduser().resolve()
         super().__init__(read_only, timeout)
+        self.name = place
+        self._path = None if place == ":memory:" else Path(place).expanduser().resolve()
+        self.place = None if self._path is None else str(self._path)
+        # It is named as a database is, so that `read_file` never opens it.
+        self._locks = None if self._path is None else Path(f"{self._path}-claims", "locks.db")
 
-    def _connect(self) -> sqlite3.Connection:
+    def connect(self) -> sqlite3.Connection:
         address = ":memory:"
-        if self.path is not None:
-            self._create(self.path)
-            address = f"{self.path.as_uri()}?mode={'ro' if self.read_only else 'rw'}"
-        connection = sqlite3.connect(
+        if self._path is not None:
+            self._make_file(self._path)
+            address = f"{self._path.as_uri()}?mode={'ro' if self.read_only else 'rw'}"
+        handle = sqlite3.connect(
             address, timeout=self.timeout, isolation_level=None, check_same_thread=False, uri=True
         )
         try:
-            if not self._is_journal(connection):
-                self._make_tables(connection)
-            self._check_version(connection)
-            for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
-                connection.execute(f"PRAGMA {pragma}")
+            if not self._has_tables(handle):
+                self._make_tables(handle)
+            for pragma in _PRAGMAS:
+                handle.execute(f"PRAGMA {pragma}")
         except BaseException:
-            connection.close()
+            handle.close()
             raise
-        return connection
+        return handle
 
-    def _create(self, path: Path) -> None:
-        if self.read_only and not path.exists():
-            raise JournalError(f"There is no journal at {self.name}.")
+    def _make_file(self, path: Path) -> None:
         if not self.read_only:
             path.parent.mkdir(parents=True, exist_ok=True)
             with _creating, suppress(FileExistsError):
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o600))
+        elif not path.exists():
+            raise JournalError(f"There is no journal at {self.name}.")
 
-    def _is_journal(self, connection: sqlite3.Connection) -> bool:
-        """False for an empty database. Anything else is refused before a byte is written."""
+    def _has_tables(self, handle: sqlite3.Connection) -> bool:
+        """False for an empty database. Any other that is no journal is refused untouched."""
+        refusal = JournalError(f"{self.name} is not a fagent journal. Name one, or a new file.")
         try:
-            names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+            names = {name for (name,) in handle.execute("SELECT name FROM sqlite_master")}
         except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
-                raise
-            names = {"something else"}
-        tiny = self.path is not None and self.path.stat().st_size == 1  # SQLite calls it empty
-        if "fagent_format" not in names and (names or tiny or self.read_only):
-            raise JournalError(f"{self.name} is not a fagent journal. Name one, or a new file.")
-        return bool(names)
+            if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
+                raise refusal from None
+            raise
+        if "fagent_format" in names:
+            return True
+        # SQLite takes a file of one byte for an empty database.
+        is_one_byte = self._path is not None and self._path.stat().st_size == 1
+        if names or is_one_byte or self.read_only:
+            raise refusal
+        return False
 
-    def _make_tables(self, connection: sqlite3.Connection) -> None:
+    def _make_tables(self, handle: sqlite3.Connection) -> None:
         deadline = time.monotonic() + self.timeout
         while True:  # SQLite does not wait for a lock when it changes mode
             try:
-                connection.execute("PRAGMA journal_mode = WAL")
+                handle.execute("PRAGMA journal_mode = WAL")
                 break
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-        connection.execute(self.begin)
-        if not self._is_journal(connection):  # another process may have been first
-            for statement in (*TABLES, *_MEMORIES):
-                connection.execute(statement)
-        connection.execute("COMMIT")
+        handle.execute(self.begin)
+        if not self._has_tables(handle):  # another process may have been first
+            for statement in (*TABLES, *_MEMORY_TABLES):
+                handle.execute(statement)
+        handle.execute("COMMIT")
 
-    def _lock(self, id: str) -> Any:
-        from filelock import FileLock, Timeout
+    def execute(
+        self, handle: sqlite3.Connection, sql: str, parameters: Sequence[object] = ()
+    ) -> sqlite3.Cursor:
+        return handle.execute(sql, parameters)
 
-        if self.path is None:
-            return id
-        folder = Path(f"{self.path}-claims")
-        folder.mkdir(0o700, exist_ok=True)
-        lock = FileLock(folder / sha256(id.encode()).hexdigest(), mode=0o600, thread_local=False)
+    def is_lost(self, handle: sqlite3.Connection) -> bool:
+        return False
+
+    def reset(self, handle: sqlite3.Connection) -> None:
+        handle.rollback()
+
+    def leave_to_parent(self, handle: sqlite3.Connection) -> None:
+        """A connection to a file is closed before a fork, and one to memory is the child's own."""
+
+    def describe(self, error: Exception) -> str:
+        return str(error)
+
+    # No other `Journal` can reach a database in memory, so that needs no locks.
+
+    def lock(self, handle: sqlite3.Connection, id: str) -> bool:
+        return self._locks is None or file_locks.lock(self._locks, id, owner=self)
+
+    def unlock(self, handle: sqlite3.Connection, id: str) -> None:
+        if self._locks is not None:
+            file_locks.unlock(self._locks, id, owner=self)
+
+    def is_locked(self, handle: sqlite3.Connection, id: str) -> bool:
+        return self._locks is not None and file_locks.is_locked(self._locks, id)
+
+    def erase_deleted(self, handle: sqlite3.Connection) -> bool:
+        # A checkpoint that waited for readers would keep every writer out meanwhile.
         try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            return None
-        return lock
+            handle.execute("PRAGMA busy_timeout = 0")
+            busy, *_ = handle.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        finally:
+            handle.execute(f"PRAGMA busy_timeout = {int(self.timeout * 1000)}")
+        return not busy
 
-    def _unlock(self, token: Any) -> None:
-        if self.path is not None:
-            with suppress(OSError):
-                os.unlink(token.lock_file)  # while it is ours: filelock refuses an unlinked file
-            token.release()
+    def indexed(self, terms: Sequence[str]) -> str:
+        return " ".join(terms)
 
-    def scrub(self) -> None:
-        self.write(("INSERT INTO fagent_terms (fagent_terms) VALUES (?)", [["optimize"]]))
-        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+    def patterns(self, terms: Sequence[str]) -> list[str]:
+        return list(terms)

@@ -1,10 +1,11 @@
 """`Controls`: how other threads and tasks steer or stop a loop while it runs."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from fagent.loop.waiting import Waiter
 from fagent.trace import Trace
 
 
@@ -25,6 +26,8 @@ class Controls:
     cancelled: bool = False
     wake: Callable[[], None] = _do_nothing  # the loop sets this before it waits
     workers: set[object] = field(default_factory=set)  # the threads or tasks that run its jobs
+    # A stream sets this. If its reader has left without closing it, this sees that it is closed.
+    make_way: Callable[[Waiter], Awaitable[None]] | None = None
 
     def cancel(self) -> None:
         """Halt the run. A running tool has a moment to end, and is in doubt if it does not."""

@@ -29,7 +29,7 @@ from fagent.core.decisions import (
     innermost,
 )
 from fagent.core.effects import Effect, Think
-from fagent.core.errors import InvalidDecision, JournalError, UsageError
+from fagent.core.errors import FormatError, InvalidDecision, JournalError, UsageError
 from fagent.core.events import Progress
 from fagent.core.state import RUNNING
 from fagent.core.text import clip
@@ -91,6 +91,8 @@ class Loop:
         self._unfinished: dict[Job, None] = {}  # the jobs that have no decision yet, in order
         self._unsent: list[Decision] = []  # stepped, and not yet shown to the stream's reader
         self._without_progress = 0
+        self._has_claim = False
+        self._is_closing = False
         self._logs_steps = wants_steps()
         self._on_step: list[OnStep] = []
         self._already_answered: Trace[Any] | None = None
@@ -107,11 +109,13 @@ class Loop:
                 self._on_step = [observers.enter_context(each(self)) for each in run_observers]
                 try:
                     await self._open_and_work()
-                except BaseException:
-                    await self._close(cut_short=True)
+                except BaseException as error:
+                    await self._close_after(error)
                     raise
                 await self._close(cut_short=self.controls.cancelled)
         except BaseException as error:
+            if self.log is not None and not self._is_closing:
+                self.log.release_soon()  # in case `_close` was itself cut short
             error.__dict__["trace"] = self._with_doubts()  # this works on a frozen exception too
             raise
         # The last decisions are shown only now, so a reader who stops at them leaves no claim.
@@ -123,6 +127,7 @@ class Loop:
             stored = await self.log.acquire(self.opening.after, self.waiter)
             self.trace = stored.typed(self.agent.output)
             self._scope = Scope(self.log.run_key, self.controls)
+            self._has_claim = True
         self.before = self.trace
         self._already_answered = self.opening.answered_in(self.trace)
         if self._already_answered is not None:
@@ -309,6 +314,15 @@ class Loop:
 
     # Ending
 
+    async def _close_after(self, error: BaseException) -> None:
+        if self.log is None or isinstance(error, Exception | ReaderLeft):
+            await self._close(cut_short=True)
+            return
+        # It is Ctrl-C or a cancel, which a failing journal must neither delay nor replace.
+        self.log.hurry(GRACE + 0.5)
+        with suppress(JournalError):
+            await self._close(cut_short=True)
+
     async def _close(self, cut_short: bool) -> None:
         if self.log is None and not (self.controls.cancelled or self.controls.steers):
             if cut_short:
@@ -318,6 +332,11 @@ class Loop:
 
     async def _settle_and_release(self, cut_short: bool) -> None:
         try:
+            self._is_closing = True
+            if cut_short and self.log is not None and self._has_claim:
+                # Ctrl-C may have come between the stepping of a decision and its noting.
+                with suppress(FormatError):  # it cannot be stored, which is why the run failed
+                    self.log.add(self.trace)
             if cut_short:
                 await self._settle_unfinished(GRACE)
             if cut_short and self.trace.status in (*RUNNING, "waiting"):
@@ -325,6 +344,7 @@ class Loop:
             if self.controls.cancelled and self.trace.status in (*RUNNING, "waiting"):
                 self._take(Halt("cancelled"))
         finally:
+            self._is_closing = False
             if self.log is not None:
                 await self.log.release(self.waiter)
 

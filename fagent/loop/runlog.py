@@ -1,5 +1,6 @@
 """What the loop needs from a journal. `fagent.journal` provides it."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol
 
 from fagent.core.decisions import Decision, Interrupt
@@ -15,6 +16,8 @@ class RunLog(Protocol):
     """
 
     id: str
+    # A stream sets this. Another writer in this process awaits it before it asks for the claim.
+    make_way: Callable[[Waiter], Awaitable[None]] | None
 
     @property
     def run_key(self) -> str:
@@ -36,4 +39,10 @@ class RunLog(Protocol):
         """Store what has been noted. It is on disk when this returns."""
 
     async def release(self, waiter: Waiter) -> None:
-        """Store what is left, and give up the claim."""
+        """Store what is left, and give up the claim. To do so twice is harmless."""
+
+    def release_soon(self) -> None:
+        """As `release`, but it does not wait."""
+
+    def hurry(self, seconds: float) -> None:
+        """From now on, let a task wait only so long in all. The rest is stored without it."""

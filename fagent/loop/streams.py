@@ -2,16 +2,22 @@
 
 The loop awaits `pause_with(event)`. That suspends it, and the stream yields the event. When the
 reader asks for the next one, the loop goes on. So a stream needs no thread or task of its own.
+
+A paused stream keeps its run's claim, and its place in a `Chat`. If its reader breaks out of a
+`for`, the next question first has the stream closed: see `_Leaving.make_way`.
 """
 
-from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+import threading
+import weakref
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
 from contextlib import suppress
-from types import coroutine
+from types import GeneratorType, coroutine
 from typing import Any, Generic, NamedTuple, Self
 
 from fagent.core.decisions import Decision
 from fagent.core.events import Event
 from fagent.loop.loop import Loop, ReaderLeft
+from fagent.loop.waiting import Waiter
 from fagent.trace import T, Trace
 
 Body = Callable[[], Coroutine[Any, Any, object]]  # it runs a loop
@@ -22,9 +28,72 @@ class _Paused(NamedTuple):
 
 
 class _Leaving:
-    """How the reader left. Running tools are waited for, unless it left because of an error."""
+    """Whether and how the reader left. It holds the stream weakly, as dropping one closes it."""
 
-    patient = True
+    events: Callable[[], Any]  # the stream's generator, or None once it has been dropped
+
+    def __init__(self, waiter: Waiter) -> None:
+        self.patient = True  # running tools are waited for, unless an error made the reader leave
+        self.in_with = False  # a `with` block will close the stream
+        self.has_left = False  # the reader left its `for`, and has not read since
+        self.is_over = False
+        self.reader: Any = None  # the thread or the task that read last
+        self.thread: threading.Thread | None = None
+        self._waiter = waiter
+
+    def note_reader(self) -> None:
+        self.has_left = False
+        self.reader = self._waiter.current()
+        self.thread = threading.current_thread()
+
+    async def make_way(self, waiter: Waiter) -> None:
+        """See that the stream is closed, if its reader has left it. `waiter` is the caller's."""
+        events = self.events()
+        is_same_thread = self.thread is threading.current_thread()
+        if events is None:
+            # An event loop closes a dropped stream a little later, unless its thread is blocked.
+            can_wait = self._waiter.is_async and (waiter.is_async or not is_same_thread)
+            while can_wait and self._is_closing():
+                await waiter.inbox().get_all(seconds=0.002)
+        elif self.has_left and is_same_thread and not self.in_with:
+            await self._close_kept(events, waiter)
+
+    async def _close_kept(self, events: Any, waiter: Waiter) -> None:
+        """Close a stream whose reader broke out of its `for`, and still holds it."""
+        if isinstance(events, GeneratorType):
+            events.close()
+        elif waiter.is_async:
+            if waiter.current() is not self.reader:  # the reader may be about to read on
+                await waiter.inbox().get_all(seconds=1)
+            if self.has_left and not events.ag_running:
+                await events.aclose()
+
+    def _is_closing(self) -> bool:
+        return not self.is_over and self.reader is not None and self.reader.get_loop().is_running()
+
+
+class _ForLoop:
+    """The iterator that a `for` gets. Python drops it as soon as the `for` is left."""
+
+    def __init__(self, events: Any, leaving: _Leaving) -> None:
+        self._events = events
+        self._leaving = leaving
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Decision | Event:
+        event: Decision | Event = next(self._events)
+        return event
+
+    def __aiter__(self) -> Self:
+        return self
+
+    def __anext__(self) -> Any:
+        return anext(self._events)
+
+    def __del__(self) -> None:
+        self._leaving.has_left = True
 
 
 @coroutine
@@ -40,23 +109,30 @@ def _events(body: Body, leaving: _Leaving) -> Generator[Decision | Event, None, 
             paused = work.send(None)
         except StopIteration:
             return
+        leaving.note_reader()
         try:
             yield paused.event
         except GeneratorExit:
             with suppress(ReaderLeft):
                 work.throw(ReaderLeft(leaving.patient))
             raise
+        leaving.has_left = False
 
 
 async def _async_events(body: Body, leaving: _Leaving) -> AsyncGenerator[Decision | Event, None]:
     work = body()
-    while paused := await _until_paused(work):
-        try:
-            yield paused.event
-        except BaseException:
-            with suppress(ReaderLeft):
-                await _until_paused(work, ReaderLeft(leaving.patient))
-            raise
+    try:
+        while paused := await _until_paused(work):
+            leaving.note_reader()
+            try:
+                yield paused.event
+            except BaseException:
+                with suppress(ReaderLeft):
+                    await _until_paused(work, ReaderLeft(leaving.patient))
+                raise
+            leaving.has_left = False
+    finally:
+        leaving.is_over = True
 
 
 @coroutine
@@ -82,7 +158,10 @@ def _until_paused(
 class _Streaming(Generic[T]):
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
-        self._leaving = _Leaving()
+        self._leaving = _Leaving(loop.waiter)
+        loop.controls.make_way = self._leaving.make_way
+        if loop.log is not None:
+            loop.log.make_way = self._leaving.make_way
 
     @property
     def trace(self) -> Trace[T]:
@@ -101,9 +180,10 @@ class Stream(_Streaming[T]):
     def __init__(self, loop: Loop, body: Body) -> None:
         super().__init__(loop)
         self._events = _events(body, self._leaving)
+        self._leaving.events = weakref.ref(self._events)
 
-    def __iter__(self) -> Self:
-        return self
+    def __iter__(self) -> Iterator[Decision | Event]:
+        return _ForLoop(self._events, self._leaving)
 
     def __next__(self) -> Decision | Event:
         return next(self._events)
@@ -113,6 +193,7 @@ class Stream(_Streaming[T]):
         self._events.close()
 
     def __enter__(self) -> Self:
+        self._leaving.in_with = True
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
@@ -126,9 +207,10 @@ class AsyncStream(_Streaming[T]):
     def __init__(self, loop: Loop, body: Body) -> None:
         super().__init__(loop)
         self._events = _async_events(body, self._leaving)
+        self._leaving.events = weakref.ref(self._events)
 
-    def __aiter__(self) -> Self:
-        return self
+    def __aiter__(self) -> AsyncIterator[Decision | Event]:
+        return _ForLoop(self._events, self._leaving)
 
     async def __anext__(self) -> Decision | Event:
         return await anext(self._events)
@@ -138,6 +220,7 @@ class AsyncStream(_Streaming[T]):
         await self._events.aclose()
 
     async def __aenter__(self) -> Self:
+        self._leaving.in_with = True
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:

@@ -6,6 +6,7 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,10 +19,20 @@ MAX_LINE = 256 * 2**20
 
 
 def damaged(path: PathLike, line: int, cause: object) -> FormatError:
+    """The error for a line that cannot be used.
+
+    >>> damaged("run.jsonl", 3, "it is not JSON")
+    FormatError('run.jsonl, line 3: it is not JSON.')
+    """
     return FormatError(f"{os.fspath(path)}, line {line}: {str(cause).rstrip('.')}.")
 
 
 def as_line(record: Any, spaced: bool = True) -> bytes:
+    """A record as one line of JSON, without its line break.
+
+    >>> as_line({"a": 1}, spaced=False)
+    b'{"a":1}'
+    """
     line = to_bytes(record, spaced)
     if len(line) > MAX_LINE:
         raise FormatError(f"A decision of over {MAX_LINE >> 20} MB cannot be stored. Cut it down.")
@@ -29,14 +40,17 @@ def as_line(record: Any, spaced: bool = True) -> bytes:
 
 
 def write(path: PathLike, records: Iterable[Any]) -> None:
-    """The file is the old one or the new one, whole, whatever happens in between."""
+    """Write records as lines. Whatever happens, the file is the old one or the new one, whole.
+
+    A new file is readable by its owner only. One that is replaced keeps its permissions.
+    """
     target = Path(path).resolve()
     if target.exists() and (not target.is_file() or is_database(target)):
         raise FormatError(f"{os.fspath(path)} is a database, a folder or a device. Name a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{secrets.token_hex(6)}.tmp")
     try:
-        with open(draft, "xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, draft)
             for record in records:
@@ -62,7 +76,11 @@ def read(path: PathLike) -> Iterator[tuple[int, Any]]:
 
 
 def parse(text: str) -> Any:
-    """JSON from text that was decoded with `surrogateescape`."""
+    """JSON from text that was decoded with `surrogateescape`.
+
+    >>> parse('{"a": 1}')
+    {'a': 1}
+    """
     try:
         if not text.isascii():
             text.encode()
@@ -74,13 +92,16 @@ def parse(text: str) -> Any:
     except json.JSONDecodeError as error:
         if text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
             raise FormatError("it is a merge conflict marker; keep one side of the file") from None
-        where = f"line {error.lineno}, " * (text.strip().count("\n") > 0) + f"column {error.colno}"
+        where = f"column {error.colno}"
+        if "\n" in text.strip():
+            where = f"line {error.lineno}, {where}"
         raise FormatError(f"it is cut short or is not JSON ({error.msg}: {where})") from None
     except ValueError as error:
         raise FormatError(clip(str(error))) from None
 
 
 def is_database(path: PathLike) -> bool:
+    """Whether a file is a SQLite database."""
     # To open one that is in use would drop this process's locks on it.
     if os.path.exists(f"{os.fspath(path)}-wal"):
         return True
@@ -98,17 +119,26 @@ def kind_of(path: PathLike) -> str | None:
     """What a file's fagent header says that it is. None for somebody else's file."""
     with suppress(FormatError):
         for _, record in read(path):
-            return (
-                str(record["fagent"]) if isinstance(record, dict) and "fagent" in record else None
-            )
+            if isinstance(record, dict) and "fagent" in record:
+                return str(record["fagent"])
+            return None
     return None
 
 
 def header(kind: str, **more: Any) -> dict[str, Any]:
+    """The first record of a file.
+
+    >>> header("trace", lines=0)["fagent"]
+    'trace'
+    """
     return {"fagent": kind, "version": VERSION, **more}
 
 
 def check_header(path: PathLike, number: int, record: Any, kind: str) -> None:
+    """Refuse a record unless it is the header of this kind of file, in a format that we know.
+
+    >>> check_header("run.jsonl", 1, header("trace"), "trace")
+    """
     found = record.get("fagent") if isinstance(record, dict) else None
     if found != kind:
         other = f"it is a fagent {clip(str(found))}" if found else "it has no fagent header"
@@ -125,9 +155,11 @@ def counted(
 ) -> Iterator[tuple[int, Any]]:
     """The records after a header. A file that was cut between two lines is noticed too."""
     found = 0
-    for found, (number, record) in enumerate(records, 1):  # noqa: B007
+    for number, record in records:
+        found += 1
         yield number, record
     if found != expected:
-        cause = "the file is cut short" if isinstance(expected, int) and found < expected else ""
+        is_short = isinstance(expected, int) and found < expected
+        cause = "the file is cut short" if is_short else "the file was changed"
         counts = f"its header promises {clip(repr(expected))} lines after it, and there are {found}"
-        raise damaged(path, number, f"{cause or 'the file was changed'}: {counts}")
+        raise damaged(path, number, f"{cause}: {counts}")

@@ -278,7 +278,7 @@ def test_a_failed_write_keeps_the_trace_and_repeats_no_tool(tmp_path, fault):
         if fault == "locked":
             other.execute("BEGIN IMMEDIATE")
         else:
-            journal.database.query("PRAGMA max_page_count = 1")
+            journal.database.writing.use(lambda handle: handle.execute("PRAGMA max_page_count = 1"))
         return "receipt " * 5000
 
     agent = agent_of(act("pay"), "ok", tools=[pay])

@@ -30,9 +30,7 @@ from tests.servers import until
 
 # A fresh server forks each child, so that none inherits this process's threads.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(
-    [__name__, "fagent.tools.functions", "fagent.journal.postgres", "filelock"]
-)
+processes.set_forkserver_preload([__name__, "fagent.tools.functions", "fagent.journal.postgres"])
 
 
 def append(path, line):
