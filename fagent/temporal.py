@@ -5,19 +5,20 @@ advance the run, a stretch at a time, until it is done, halted or waiting, and t
 """
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 from typing import Any, Generic
 
 from fagent.core import errors
 from fagent.core.decisions import Ask, Decision, Halt
 from fagent.core.errors import Conflict, FagentError, JournalError, UsageError
 from fagent.core.extras import extra
-from fagent.core.state import RUNNING
+from fagent.core.state import RUNNING, State
 from fagent.core.text import clip
 from fagent.journal.journal import Journal
+from fagent.journal.waits import reading
 from fagent.loop.agent import Agent
 from fagent.loop.controls import Controls
 from fagent.loop.loop import Loop
@@ -41,22 +42,27 @@ _SECOND = timedelta(seconds=1)
 
 @dataclass(frozen=True)
 class Position:
+    """Where a run has got to. This is all that Temporal's history holds of it."""
+
     decisions: int
     status: str
 
 
 @workflow.defn(name="fagent.run", sandboxed=False)
 class RunWorkflow:
+    """Has workers advance one run until it is done, halted or waiting."""
+
     def __init__(self) -> None:
         self.woken = False
 
     @workflow.signal
     def wake(self) -> None:
-        """A question may be stored just after the last stretch has ended."""
+        """Ask for one more stretch, as a question may be stored just after the last has ended."""
         self.woken = True
 
     @workflow.run
     async def run(self, id: str) -> Position:
+        """The run's position once it has stopped."""
         for _ in range(_STRETCHES):
             self.woken = False
             position: Position = await workflow.execute_activity(
@@ -73,17 +79,28 @@ class RunWorkflow:
 
 
 async def _advance(agent: Agent[Any], journal: Journal, id: str) -> Trace[Any]:
-    """Take a stored run one stretch further."""
-    ends: list[int] = []  # known once the run has been read
+    """Take a stored run one stretch further. If that is cancelled, running tools finish first."""
+    end: int | None = None  # known once the run has been read
+    is_cancelled = False
 
-    def is_far_enough(trace: Trace[Any]) -> bool:
-        if not ends:
-            ends.append(len(trace) + _STRETCH)
-        return len(trace) >= ends[0]
+    def must_pause(trace: Trace[Any]) -> bool:
+        nonlocal end
+        if end is None:
+            end = len(trace) + _STRETCH
+        return is_cancelled or len(trace) >= end
 
     opening = Opening(None, on_repeat="once")
-    controls = Controls(pause_when=is_far_enough)
-    return await Loop(agent, opening, ASYNC, journal.unclaimed(id), controls=controls).run()
+    controls = Controls(pause_when=must_pause)
+    loop = Loop(agent, opening, ASYNC, journal.unclaimed(id), controls=controls)
+    working = asyncio.ensure_future(loop.run())
+    try:
+        return await asyncio.shield(working)
+    except asyncio.CancelledError:
+        is_cancelled = True
+        if loop.trace.status != "acting":  # a model's reply is not worth waiting for
+            working.cancel()
+        await asyncio.gather(working, return_exceptions=True)
+        raise
 
 
 async def connect(address: str | None = None) -> Client:
@@ -101,7 +118,7 @@ async def connect(address: str | None = None) -> Client:
 
 def worker(
     client: Client,
-    agent: Agent[Any] | Callable[[str], Agent[Any]],
+    agent: Agent[Any] | Callable[[str], Agent[Any] | Awaitable[Agent[Any]]],
     journal: Journal,
     task_queue: str | None = None,
     **options: Any,
@@ -114,7 +131,8 @@ def worker(
     async def advance(id: str) -> Position:
         beating = asyncio.create_task(_beat())
         try:
-            own = agent if isinstance(agent, Agent) else agent(id)
+            # The function goes to a thread, or a slow one would stop the heartbeat.
+            own = agent if isinstance(agent, Agent) else await ASYNC.call(partial(agent, id))
             trace = await _advance(own, journal, id)
             return Position(len(trace), trace.status)
         except Exception as error:
@@ -165,14 +183,8 @@ class Remote(Generic[T]):
             async with self.journal.aopen(id) as log:
                 if decision is None and not len(log.trace):
                     raise UsageError(f"The journal has no run {id!r}: give a prompt.")
-                if (
-                    log.trace.status in RUNNING
-                    and type(decision) is Ask
-                    and not Opening(decision, on_repeat="script").is_repeat(log.state)
-                ):
-                    raise Conflict(
-                        f"The run {id!r} is in mid-turn. Await its result, or cancel it."
-                    )
+                if log.trace.status in RUNNING and _is_new_question(decision, log.state):
+                    raise Conflict(f"The run {id!r} is at work. Await its result, or cancel it.")
                 await log.abegin(self.agent, decision)
         except Conflict:
             if decision is not None and not (await self._is_stored(decision, id)):
@@ -186,41 +198,58 @@ class Remote(Generic[T]):
         try:
             await self.client.get_workflow_handle(self._workflow(id)).result()
         except RPCError as error:
-            _unless_gone(error)
+            _raise_unless_forgotten(error)
         except WorkflowFailureError as failure:
-            cause: Any = failure.cause.__cause__ or failure.cause
-            if not isinstance(cause, TerminatedError | CancelledError):
-                kind = getattr(errors, str(getattr(cause, "type", "")), None)
-                raised = kind(cause.message) if kind else FagentError(str(cause))
-                raised.trace = await self.trace(id)
-                raise raised from None
+            cause = failure.cause.__cause__ or failure.cause
+            if isinstance(cause, TerminatedError | CancelledError):
+                # Whoever ended the workflow may not have halted the run yet, or may never do so.
+                return await self._halt(id, RUNNING, since=_position_in(cause))
+            raised = _as_our_error(cause)
+            raised.trace = await self.trace(id)
+            raise raised from None
         return await self.trace(id)
 
     async def trace(self, id: str) -> Trace[T]:
-        """The run as stored so far."""
-        trace: Trace[T] = await ASYNC.call(lambda: self.journal.load(id))
-        return trace.typed(self.agent.output)
+        """The run as stored so far, as `Journal.load` gives it."""
+        return await self._load(id, doubts=True)
 
     async def cancel(self, id: str) -> Trace[T]:
         """Halt the run. A tool that is running finishes first, and its result is kept."""
-        await self.trace(id)
+        position = len(await self._load(id, doubts=False))
+        handle = self.client.get_workflow_handle(self._workflow(id))
         try:
-            await self.client.get_workflow_handle(self._workflow(id)).terminate(reason="cancelled")
+            await handle.terminate({"position": position}, reason="cancelled")
         except RPCError as error:
-            _unless_gone(error)
-        while True:  # the worker learns of it at its next heartbeat
-            with suppress(Conflict):
+            _raise_unless_forgotten(error)
+        return await self._halt(id, (*RUNNING, "waiting"), since=position)
+
+    async def _halt(self, id: str, statuses: Collection[str], since: int | None) -> Trace[T]:
+        """Halt a run that has one of these statuses, unless it has ended since that position."""
+        if since is None:
+            since = len(await self._load(id, doubts=False))
+
+        def needs_halt(trace: Trace[Any]) -> bool:
+            has_ended = any(isinstance(decision, Halt | Ask) for decision in trace[since:])
+            return trace.status in statuses and not has_ended
+
+        # The worker keeps its claim until it learns of this, at its next heartbeat.
+        while needs_halt(await self._load(id, doubts=False)):
+            try:
                 async with self.journal.aopen(id) as log:
-                    if log.trace.status in (*RUNNING, "waiting"):
+                    if needs_halt(log.trace):
                         await log.astep(Halt("cancelled"))
-                    return log.trace.typed(self.agent.output)
-            await asyncio.sleep(0.1)
+            except Conflict:
+                await asyncio.sleep(0.1)
+        return await self.trace(id)
+
+    async def _load(self, id: str, doubts: bool) -> Trace[T]:
+        trace = await reading(partial(self.journal.load, id, doubts=doubts), ASYNC)
+        return trace.typed(self.agent.output)
 
     async def _is_stored(self, decision: Decision, id: str) -> bool:
-        known = await ASYNC.call(lambda: id in self.journal)
-        return bool(
-            known and Opening(decision, on_repeat="script").is_repeat((await self.trace(id)).state)
-        )
+        if not await reading(lambda: id in self.journal, ASYNC):
+            return False
+        return Opening(decision, on_repeat="script").is_repeat((await self.trace(id)).state)
 
     @property
     def _queue(self) -> str:
@@ -230,7 +259,28 @@ class Remote(Generic[T]):
         return f"{self._queue}/{id}"
 
 
-def _unless_gone(error: RPCError) -> None:
+def _is_new_question(prompt: Decision | None, state: State) -> bool:
+    return type(prompt) is Ask and not Opening(prompt, on_repeat="script").is_repeat(state)
+
+
+def _position_in(ending: TerminatedError | CancelledError) -> int | None:
+    """How many decisions the run had when `cancel` ended its workflow. None if another did."""
+    for detail in ending.details:
+        if isinstance(detail, dict) and isinstance(position := detail.get("position"), int):
+            return position
+    return None
+
+
+def _as_our_error(cause: BaseException) -> FagentError:
+    """The error that a worker met, in its own type if that is one of fagent's."""
+    if isinstance(cause, ApplicationError):
+        kind = getattr(errors, cause.type or "", None)
+        if isinstance(kind, type) and issubclass(kind, FagentError):
+            return kind(cause.message)
+    return FagentError(str(cause))
+
+
+def _raise_unless_forgotten(error: RPCError) -> None:
     """Temporal forgets a workflow some days after its end. The journal does not."""
     if error.status != RPCStatusCode.NOT_FOUND:
         raise error

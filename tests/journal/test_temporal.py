@@ -3,11 +3,12 @@
 import asyncio
 import subprocess
 import sys
+import threading
 from collections import Counter
 
 import pytest
 
-from fagent import Approve, Conflict, Journal, ModelError, arun, held, temporal
+from fagent import Agent, Approve, Conflict, Finish, Journal, ModelError, arun, held, temporal
 from tests.journal.fleet import agent
 from tests.journal.test_processes import lines
 from tests.kit import contents
@@ -74,9 +75,28 @@ async def test_cancelling_keeps_the_running_tools_result(remote, workers, paid):
     await remote.start("a 99 3", id="a")
     with pytest.raises(Conflict):
         await remote.start("another question", id="a")
+    waiting = asyncio.create_task(remote.result("a"))
     trace = await remote.cancel("a")
     assert trace.state["reason"] == "cancelled" and len(contents(trace)) == len(paid())
-    assert await remote.result("a") == trace
+    assert await waiting == await remote.result("a") == trace
+
+
+async def test_a_workflow_that_an_operator_ends_leaves_a_halted_run(remote):
+    await remote.start("a 1 0", id="a")
+    await remote.client.get_workflow_handle(f"{remote.task_queue}/a").terminate()
+    assert (await remote.result("a")).status == remote.journal.load("a").status == "halted"
+
+
+async def test_the_heartbeat_goes_on_beside_a_slow_agent_function(remote, monkeypatch):
+    beaten = threading.Event()
+    monkeypatch.setattr(temporal.activity, "heartbeat", beaten.set)
+
+    def agent_for(id):
+        text = f"{id}: {beaten.wait(4)}"
+        return Agent(lambda think: Finish(text))
+
+    async with temporal.worker(remote.client, agent_for, remote.journal, remote.task_queue):
+        assert (await remote.run("q", id="a")).answer == "a: True"
 
 
 async def test_200_runs_survive_a_killed_worker(remote, workers, paid):
