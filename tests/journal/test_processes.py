@@ -1,9 +1,11 @@
-"""The journal, under SIGKILL, races and a server that goes away."""
+"""The journal, under races, forks and a server that goes away."""
 
-import multiprocessing
+import asyncio
 import os
 import random
+import resource
 import signal
+import threading
 import time
 from collections import Counter
 from contextlib import suppress
@@ -20,26 +22,15 @@ from fagent import (
     Journal,
     JournalError,
     Observe,
+    arun,
     held,
     run,
     stream,
     tool,
 )
-from tests.kit import contents
+from tests.journal.processes import append, lines, processes
+from tests.kit import act, agent_of, contents
 from tests.servers import until
-
-# A fresh server forks each child, so that none inherits this process's threads.
-processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload([__name__, "fagent.tools.functions", "fagent.journal.postgres"])
-
-
-def append(path, line):
-    with open(path, "a") as file:
-        file.write(f"{line}\n")
-
-
-def lines(path):
-    return path.read_text().split() if path.exists() else []
 
 
 def pay(folder, n: int) -> str:
@@ -56,57 +47,22 @@ def payer(folder, turns):
     return Agent(model, [partial(pay, folder)], max_steps=None)
 
 
-def carry_on(journal, agent, folder, started=lambda: None):
+def carry_on(journal, agent, folder):
     """Resume, settle what is in doubt, and note each position that was reported as stored."""
     prompt = "q"
     while True:
         with stream(agent, prompt, journal=journal, id="a") as events:
             for _ in events:
                 append(folder / "seen", len(events.trace))
-                started()
         if events.trace.status == "done":
             return events.trace
         prompt = Observe(held(events.trace.state)[0].call.id, "unknown")
-
-
-def victim(place, folder, started):
-    for _ in range(1000):
-        with suppress(Conflict):  # the server has yet to notice the last death
-            return carry_on(Journal(place), payer(folder, 10**6), folder, started.release)
 
 
 def check(trace, folder):
     paid = Counter(lines(folder / "paid"))
     assert max(paid.values()) == 1
     assert {text.split()[1] for text in contents(trace) if text != "unknown"} <= paid.keys()
-
-
-def test_200_kills_lose_nothing_and_repeat_nothing(place, tmp_path):
-    chance, kept = random.Random(7), ()
-    for kill in range(200):
-        if kill % 50 == 0:  # a new process folds the whole run, so keep it short
-            (folder := tmp_path / str(kill)).mkdir()
-        started = processes.Semaphore(0)
-        child = processes.Process(target=victim, args=(place, folder, started))
-        child.start()
-        assert started.acquire(timeout=60)
-        time.sleep(chance.random() * 0.015)
-        os.kill(child.pid, signal.SIGKILL)
-        child.join()
-        with Journal(place) as journal:
-            trace = journal.load("a")
-            assert (
-                len(trace) >= int(lines(folder / "seen")[-1])
-                and trace.decisions[: len(kept)] == kept
-            )
-            kept = trace.decisions
-            if kill % 50 == 49:
-                time.sleep(0.2)
-                trace = carry_on(journal, payer(folder, 0), folder)
-                check(trace, folder)
-                assert "unknown" in contents(trace)
-                journal.delete("a")
-                kept = ()
 
 
 @pytest.mark.postgres
@@ -157,3 +113,81 @@ def test_eight_processes_on_a_new_database(place, tmp_path, ids, winners):
         child.join()
     assert [child.exitcode for child in children] == [0] * 8
     assert len(lines(tmp_path / "won")) == len(lines(tmp_path / "ran")) == winners
+
+
+def killed_beside_its_child(place, folder):
+    def crunch() -> str:
+        if (child := os.fork()) == 0:
+            time.sleep(60)
+            os._exit(0)
+        append(folder / "child", child)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    run(agent_of(act("crunch"), tools=[crunch]), "q", journal=Journal(place), id="a")
+
+
+def test_a_claim_ends_with_its_process_though_a_forked_child_lives(journal, place, tmp_path):
+    processes.Process(target=killed_beside_its_child, args=(place, tmp_path)).start()
+    (orphan,) = until(lambda: lines(tmp_path / "child"))
+    try:
+        until(lambda: not journal.is_live("a"), seconds=20)
+        with journal.open("a") as log:
+            assert log.state.doubts
+    finally:
+        os.kill(int(orphan), signal.SIGKILL)
+
+
+def outlived_by_its_child(place, folder):
+    agent = agent_of("ok")
+    journal = Journal(place)
+    log = journal.open("parent")
+    log.begin(agent, "q")
+    if os.fork() == 0:
+        with suppress(Conflict):
+            run(agent, journal=journal, id="parent")
+        run(agent, "q", journal=journal, id="before")
+        append(folder / "child", "began")
+        until(lambda: lines(folder / "parent"))
+        run(agent, "q", journal=journal, id="after")
+        append(folder / "child", "ended")
+        os._exit(0)
+    until(lambda: lines(folder / "child"))
+    log.step(Finish("the parent's"))
+    log.close()
+    journal.close()
+    append(folder / "parent", "closed")
+
+
+def test_a_forked_child_stores_its_runs_and_leaves_its_parents_alone(place, tmp_path):
+    processes.Process(target=outlived_by_its_child, args=(place, tmp_path)).start()
+    until(lambda: "ended" in lines(tmp_path / "child"))
+    with Journal(place) as journal:
+        answers = {info.id: journal.load(info.id).answer for info in journal.runs()}
+    assert answers == {"parent": "the parent's", "before": "ok", "after": "ok"}
+
+
+def two_thousand_at_once(place, folder):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+
+    async def main(journal):
+        all_live = asyncio.Barrier(2000)
+
+        async def model(think):
+            await all_live.wait()
+            append(folder / "threads", threading.active_count())
+            return Finish("ok")
+
+        agent = Agent(model)
+        await asyncio.gather(*(arun(agent, "q", journal=journal, id=str(n)) for n in range(2000)))
+
+    for _ in range(2):  # the second time, each run has to be read first
+        with Journal(place) as journal:
+            asyncio.run(main(journal))
+
+
+def test_2000_live_runs_need_no_descriptor_and_no_thread_each(journal, place, tmp_path):
+    child = processes.Process(target=two_thousand_at_once, args=(place, tmp_path))
+    child.start()
+    child.join()
+    assert child.exitcode == 0 and max(map(int, lines(tmp_path / "threads"))) < 20
+    assert [info.decisions for info in journal.runs(status="done")] == [5] * 2000

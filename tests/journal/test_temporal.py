@@ -10,7 +10,7 @@ import pytest
 
 from fagent import Agent, Approve, Conflict, Finish, Journal, ModelError, arun, held, temporal
 from tests.journal.fleet import agent
-from tests.journal.test_processes import lines
+from tests.journal.processes import lines
 from tests.kit import contents
 from tests.servers import until
 
