@@ -237,8 +237,10 @@ class Writer:
         ours = [entry for entry in append.entries if entry.seq >= claim.entries]
         if not (claim.locked and is_same_run and found == ours[: len(found)]):
             raise _taken_over(claim.id)
-        if head is not None and head.entries < claim.entries:
-            raise JournalError(f"The database has lost entries of the run {claim.id!r}.")
+        if head is not None:
+            if head.entries < claim.entries:
+                raise JournalError(f"The database has lost entries of the run {claim.id!r}.")
+            claim.origin = head.origin
         claim.entries += len(found)
         claim.lapsed = False
         self._append_together([append], handle)

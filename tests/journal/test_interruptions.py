@@ -40,8 +40,8 @@ def with_ctrl_c_at(number, work):
 
     def profile(frame, event, argument):
         nonlocal seen
-        code = frame.f_code
-        is_ours = "fagent/journal/" in code.co_filename and code.co_name != "__del__"
+        names = (frame.f_code.co_name, frame.f_back.f_code.co_name)
+        is_ours = "fagent/journal/" in frame.f_code.co_filename and "__del__" not in names
         if is_ours and event in ("call", "return", "c_return"):
             seen += 1
             if seen == number:

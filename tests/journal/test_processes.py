@@ -28,6 +28,7 @@ from fagent import (
     stream,
     tool,
 )
+from tests import servers
 from tests.journal.processes import append, lines, processes
 from tests.kit import act, agent_of, contents
 from tests.servers import until
@@ -65,8 +66,17 @@ def check(trace, folder):
     assert {text.split()[1] for text in contents(trace) if text != "unknown"} <= paid.keys()
 
 
+@pytest.fixture
+def own_postgres():
+    """After a crash a server flushes each of its files, and the shared one has a great many."""
+    with servers.postgres() as server:
+        yield server
+
+
 @pytest.mark.postgres
-def test_the_server_restarts_in_mid_run(postgres, postgres_url, tmp_path):
+def test_the_server_restarts_in_mid_run(own_postgres, tmp_path):
+    postgres = own_postgres
+    postgres_url = f"postgresql://test@127.0.0.1:{postgres.port}/postgres"
     chance, failures = random.Random(3), 0
     journal, agent = Journal(postgres_url), payer(tmp_path, 40)
 
