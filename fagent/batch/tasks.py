@@ -49,7 +49,7 @@ def run_each(
         outcome = outcomes[position] = _outcome(function, cases[position])
         if journal is not None and outcome.error is None:
             with journal.unclaimed(ids[position]) as log:
-                log.claim(outcome.trace)
+                block(log.acquire(outcome.trace, BLOCKING))
 
     with ExitStack() as stack:
         if journal is not None:

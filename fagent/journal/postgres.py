@@ -130,7 +130,7 @@ class Postgres(Backend):
 
     def unlock(self, handle: Handle, id: str) -> None:
         key = self._key(id)
-        if handle is not None and self._asked.get(key) is handle:
+        if key in self._asked and self._asked[key] is handle:
             handle.execute("SELECT pg_advisory_unlock(%s)", [key])
         self._asked.pop(key, None)
 
