@@ -5,6 +5,7 @@ import logging
 import traceback
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
+from time import monotonic
 from typing import Any
 
 from ag_ui import core as ui
@@ -194,7 +195,7 @@ class _Response:
                 if self._translator.has_begun:
                     raise
                 # Another try of this very request may have come first.
-                trace = await asyncio.to_thread(self._load)
+                trace = await self._load_once_the_writer_has_stored()
                 if run_arguments(self._request, trace, by=self._by).prompt is not None:
                     raise
         self._send(self._translator.catch_up(_as_stored(trace)))
@@ -205,6 +206,16 @@ class _Response:
             with suppress(Conflict):  # the writer is alive
                 await self._run(None, None)
                 return
+
+    async def _load_once_the_writer_has_stored(self) -> Trace[Any]:
+        """A writer takes its claim a moment before it stores its prompt."""
+        deadline = monotonic() + 1
+        while True:
+            is_live = await asyncio.to_thread(self._journal.is_live, self._id)
+            trace = await asyncio.to_thread(self._load)
+            if not is_live or trace.status in RUNNING or monotonic() > deadline:
+                return trace
+            await asyncio.sleep(0.01)
 
     def _load(self) -> Trace[Any]:
         return self._journal.load(self._id) if self._id in self._journal else Trace()

@@ -59,7 +59,8 @@ def memory(
 
     Given a path or a URL, the database is opened on first use, so that replay needs none.
 
-    >>> [each.name for each in memory("runs.db", namespace="user-1")]
+    >>> from fagent import Agent
+    >>> [spec.name for spec in Agent(print, memory("runs.db", namespace="user-1")).config.tools]
     ['remember', 'recall']
     """
     kept = _Memory(
