@@ -101,6 +101,7 @@ if TYPE_CHECKING:
     from fagent.loop.perform import aperform, perform
     from fagent.loop.run import advance, arun, astream, begin, run, stream
     from fagent.loop.world import ask_model
+    from fagent.progress import progress_bar
     from fagent.render import show
     from fagent.render.diff import Diff, diff
     from fagent.store.codec import from_json, to_json
@@ -145,6 +146,7 @@ else:  # so that the pytest plugin costs other projects' tests nothing
             "loop.run": "advance arun astream begin run stream",
             "driving": "Pattern Run adrive drive",
             "loop.world": "ask_model",
+            "progress": "progress_bar",
             "render": "show",
             "store.codec": "from_json to_json",
             "store.files": "load save",
@@ -257,6 +259,7 @@ __all__ = [
     "memory",
     "outermost",
     "perform",
+    "progress_bar",
     "ran",
     "replay",
     "run",

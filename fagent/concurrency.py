@@ -1,17 +1,15 @@
-"""Doing many things, a few at a time, with a progress bar."""
+"""Doing many things, a few at a time."""
 
-import sys
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from typing import Any, TypeVar, overload
 
 from fagent.core.errors import UsageError
 from fagent.loop.interceptors import as_case
 from fagent.loop.waiting import BLOCKING, Waiter, block, unwrap
+from fagent.progress import progress_bar
 
 Item = TypeVar("Item")
 R = TypeVar("R")
@@ -132,37 +130,3 @@ async def _work_through(
 async def _join(waiter: Waiter, workers: Sequence[Any]) -> None:
     for worker in workers:
         await waiter.any_of([worker])
-
-
-@contextmanager
-def progress_bar(label: str, total: int, shown: bool | None) -> Iterator[Callable[[], None]]:
-    """Gives a function that moves the bar on by one. By default a bar needs someone to see it.
-
-    >>> with progress_bar("runs", 2, shown=False) as advance:
-    ...     advance()
-    """
-    if shown is False or not total or not (shown or _on_a_terminal() or _in_a_notebook()):
-        yield lambda: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True, force_jupyter=_in_a_notebook())
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, redirect_stdout=False, transient=True) as bar:
-        task = bar.add_task(label, total=total)
-        yield partial(bar.advance, task)
-
-
-def _on_a_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()
-
-
-def _in_a_notebook() -> bool:
-    """Importing ipykernel does not make a program a notebook, so ask for the running kernel.
-
-    A notebook's bar is a widget. Without ipywidgets, rich would print a warning in its place.
-    """
-    ipython = sys.modules.get("IPython")
-    has_kernel = ipython is not None and hasattr(ipython.get_ipython(), "kernel")
-    return has_kernel and find_spec("ipywidgets") is not None

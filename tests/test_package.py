@@ -20,7 +20,7 @@ FLOORS = [
     "tools models rules",
     "store trace",
     "loop render",
-    "chat batch concurrency driving journal notebook transcripts",
+    "chat batch concurrency progress driving journal notebook transcripts",
     "experiments testing patterns temporal otel ag_ui",
     "cli __main__ __init__",
 ]

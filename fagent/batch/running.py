@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fagent.batch.keys import note_changes, run_keys, stored_ids
 from fagent.batch.results import NOT_STARTED, Batch, Outcome, batch_of, failed
-from fagent.concurrency import Stop, for_each, progress_bar, require_concurrency
+from fagent.concurrency import Stop, for_each, require_concurrency
 from fagent.core.decisions import Ask
 from fagent.core.errors import FagentError, UsageError
 from fagent.driving import Run, loop_of, repeats_among
@@ -20,6 +20,7 @@ from fagent.loop.loop import Loop
 from fagent.loop.opening import Opening, as_decision, as_trace
 from fagent.loop.run import begin
 from fagent.loop.waiting import ASYNC, BLOCKING, Waiter, block
+from fagent.progress import progress_bar
 from fagent.trace import T, Trace
 
 if TYPE_CHECKING:

@@ -7,12 +7,11 @@ has, the chance of naming one where nothing falls is that of a single test.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple
 
-from fagent import Agent, Rule, Trace, Usage, UsageError
+from fagent import Agent, Rule, Trace, Usage, UsageError, progress_bar
 from fagent.experiments.calls import (
     Allowance,
     model_replies,
@@ -23,10 +22,9 @@ from fagent.experiments.calls import (
 from fagent.experiments.recorded import recorded_tools
 from fagent.experiments.reports import Bar, Report, Table, counted, described, rates_svg, trace_at
 from fagent.experiments.reruns import Reruns, Tally
+from fagent.experiments.searching import Search, search_reruns
 from fagent.experiments.statistics import Interval, p_value_of_more
 
-_BATCH = 4  # the search reruns from a point this many times at once
-_CLEAR_LEAD = 0.5  # a fall that beats the next by this much is tested without more search
 # The test may stop halfway. Its two looks share the 5%.
 _CHANCE_HALFWAY = 0.015
 _CHANCE_AT_THE_END = 0.035
@@ -69,14 +67,15 @@ def blame(
         raise UsageError("tools= takes a rule, such as recorded_tools(traces).")
     hidden = len(trace.whole) - len(trace)  # a slice keeps the decisions before it
     replies = [hidden + index for index in model_replies(trace)]
-    most_reruns = _search_reruns(len(replies), samples) + 2 * samples
+    most_reruns = search_reruns(len(replies), samples) + 2 * samples
     require_within(max_calls, most_reruns * len(replies), "fewer samples, or a slice of the trace")
 
     allowance = Allowance(max_calls)
     rerunner = sealed(agent, recorded_tools([trace]) if tools is None else tools, allowance)
-    reruns = Reruns(rerunner, trace.whole, passes, allowance, concurrency)
-    suspect = _Search(reruns, [*replies, replies[-1] + 1], samples).suspect()
-    is_found = suspect is not None and _falls_at(suspect, reruns, samples)
+    with progress_bar("reruns, at most", most_reruns) as advance:
+        reruns = Reruns(rerunner, trace.whole, passes, allowance, concurrency, advance)
+        suspect = Search(reruns, [*replies, replies[-1] + 1], samples).suspect()
+        is_found = suspect is not None and _falls_at(suspect, reruns, samples)
     rates = tuple(
         Rate(kept - hidden, tally.rate, tally.interval, tally.misses)
         for kept, tally in sorted(reruns.tallies.items())
@@ -124,86 +123,6 @@ class Blame(Report):
     def _picture(self) -> str:
         known = [(index, rate, ends) for index, rate, ends, _ in self.rates if rate is not None]
         return rates_svg(known, self.index)
-
-
-def _search_reruns(replies: int, samples: int) -> int:
-    """The most reruns that the search may take: enough to bisect, and then to look again."""
-    to_bisect = min(_BATCH, samples) * (replies.bit_length() + 2)
-    return to_bisect + 2 * samples + samples // 2
-
-
-class _Fall(NamedTuple):
-    """The change between two points that have rates. Each is a place in `_Search.points`."""
-
-    size: float
-    start: int
-    end: int
-
-
-@dataclass
-class _Search:
-    """Bisects towards the largest fall. It chooses afresh after each batch, so it can go back."""
-
-    reruns: Reruns
-    points: Sequence[int]  # just before each reply, and just after the last
-    samples: int
-
-    def suspect(self) -> int | None:
-        """The index of the reply at which the chance seems to fall most."""
-        left = _search_reruns(len(self.points) - 1, self.samples)
-        while left > 0 and not self.reruns.allowance.ran_out:
-            place = self._next_place()
-            if place is None:
-                break
-            count = min(_BATCH, left, self.samples - self._tally(place).tries)
-            self.reruns.sample(self.points[place], count)
-            left -= count
-        falls = self._falls()
-        if not falls or falls[0].size <= 0 or falls[0].end != falls[0].start + 1:
-            return None
-        return self.points[falls[0].start]
-
-    def _tally(self, place: int) -> Tally:
-        return self.reruns.tally(self.points[place])
-
-    def _falls(self) -> list[_Fall]:
-        """The largest comes first."""
-        rates = {place: self._tally(place).rate for place in range(len(self.points))}
-        known = [(place, rate) for place, rate in rates.items() if rate is not None]
-        falls = [_Fall(high - low, start, end) for (start, high), (end, low) in pairwise(known)]
-        return sorted(falls, key=lambda fall: -fall.size)
-
-    def _next_place(self) -> int | None:
-        last = len(self.points) - 1
-        for place in (0, last):
-            if not self._tally(place).tries:
-                return place
-        falls = self._falls()
-        if not falls or falls[0].size <= 0:
-            return self._place_to_look_for_a_pass()
-
-        best = falls[0]
-        between = range(best.start + 1, best.end)
-        untried = [place for place in between if not self._tally(place).tries]
-        if untried:
-            return untried[len(untried) // 2]
-        if between:  # each rerun from these has missed so far
-            return self._least_tried(between, self.samples)
-        rival = falls[1] if len(falls) > 1 else _Fall(0, best.start, best.end)
-        if best.size - rival.size >= _CLEAR_LEAD:
-            is_plain = best.size == 1
-            return self._least_tried([best.start, best.end], 0 if is_plain else self.samples // 2)
-        return self._least_tried([best.start, best.end, rival.start, rival.end], self.samples)
-
-    def _place_to_look_for_a_pass(self) -> int | None:
-        """With no fall in sight, passes may be rare, or may come only after a hard first step."""
-        last = len(self.points) - 1
-        quarters = [last * quarter // 4 for quarter in (2, 3, 1, 0)] + [last - 1]
-        return self._least_tried(quarters, self.samples // 2 or 1)
-
-    def _least_tried(self, places: Sequence[int], enough: int) -> int | None:
-        place = min(places, key=lambda place: self._tally(place).tries)
-        return place if self._tally(place).tries < enough else None
 
 
 def _falls_at(index: int, reruns: Reruns, samples: int) -> bool:

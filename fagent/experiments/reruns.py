@@ -1,5 +1,6 @@
 """Running a recorded run again from a point inside it, to its last question."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -74,6 +75,7 @@ class Reruns:
     passes: Scorer
     allowance: Allowance
     concurrency: int
+    on_rerun: Callable[[], None]
 
     tallies: dict[int, Tally] = field(default_factory=dict)  # by the number of decisions kept
     usage: Usage = field(default_factory=Usage)
@@ -89,10 +91,10 @@ class Reruns:
 
     def sample(self, kept: int, count: int) -> Tally:
         """Rerun from `trace[:kept]` `count` more times. Gives the tally of the new reruns alone."""
-        label = f"reruns from {kept}"
-        endings = concurrently(self._rerun, [kept] * count, self.concurrency, label)
+        endings = concurrently(self._rerun, [kept] * count, self.concurrency)
         for trace, _ in endings:
             self.usage += usage_of(trace[kept:])
+            self.on_rerun()
         if self.allowance.ran_out:  # those that were cut short say nothing, nor then do the rest
             return Tally()
 

@@ -20,6 +20,7 @@ from fagent import (
     concurrently,
     innermost,
     perform,
+    progress_bar,
     sent,
     within,
 )
@@ -73,7 +74,8 @@ def shrink(
             f"With the whole request, still(reply) held in none of {search.allowance.used} "
             "replies, so there is nothing to shrink. Check still, or give more samples."
         )
-    search.remove_all_it_can()
+    with progress_bar("parts", len(search.kept)) as advance:
+        search.remove_all_it_can(advance)
     return parts.request(search.kept)
 
 
@@ -158,26 +160,34 @@ class _Search:
     def __post_init__(self) -> None:
         self.kept = frozenset(self.parts.all())
 
-    def remove_all_it_can(self) -> None:
+    def remove_all_it_can(self, on_settled: Callable[[], None]) -> None:
         """One part may be needed only while another is there, so go on until no part can go."""
-        self._remove_from(self.parts.all(), holds_a_needed_part=len(self.kept) > 1)
+        self._remove_from(self.parts.all(), on_settled, holds_a_needed_part=False)
         size = None
         while size != len(self.kept):
             size = len(self.kept)
             for part in sorted(self.kept):
-                self._remove_from([part], holds_a_needed_part=False)
+                self._remove([part])
 
-    def _remove_from(self, group: Sequence[Part], holds_a_needed_part: bool) -> bool:
+    def _remove_from(
+        self, group: Sequence[Part], on_settled: Callable[[], None], holds_a_needed_part: bool
+    ) -> bool:
         """Remove the whole group, or else what can go of each half. Says whether all of it went."""
-        rest = self.kept.difference(group)
-        if not holds_a_needed_part and self.is_enough(rest):
-            self.kept = rest
-            return True
-        if len(group) > 1:
-            middle = len(group) // 2
-            first_half_went = self._remove_from(group[:middle], holds_a_needed_part=False)
-            self._remove_from(group[middle:], holds_a_needed_part=first_half_went)
+        all_went = not holds_a_needed_part and self._remove(group)
+        if all_went or len(group) <= 1:
+            for _ in group:
+                on_settled()
+            return all_went
+        middle = len(group) // 2
+        first_half_went = self._remove_from(group[:middle], on_settled, holds_a_needed_part=False)
+        self._remove_from(group[middle:], on_settled, holds_a_needed_part=first_half_went)
         return False
+
+    def _remove(self, group: Sequence[Part]) -> bool:
+        rest = self.kept.difference(group)
+        if self.is_enough(rest):
+            self.kept = rest
+        return self.kept == rest
 
     def is_enough(self, parts: frozenset[Part]) -> bool:
         """Whether these parts reproduce the reply. One sample goes first, as it may settle it."""

@@ -1,7 +1,11 @@
 """Lists of `Run`s, in `run_many` and in a pattern, and `concurrently` beneath them."""
 
 import asyncio
+import os
+import subprocess
+import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -104,3 +108,42 @@ def test_concurrently_starts_nothing_after_an_error_and_draws_no_bar_in_a_log(ca
     with pytest.raises(ZeroDivisionError):
         concurrently(work, range(100), 2)
     assert len(begun) < 50 and capsys.readouterr() == ("", "")
+
+
+NESTED_BARS = """
+import time
+from fagent import concurrently
+inner = lambda _: concurrently(time.sleep, [0.4, 0.4], 1, label="inner")
+results = concurrently(inner, "ab", label="[outer]")
+"""
+
+
+def test_a_terminal_gets_one_bar():
+    import pty
+
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-c", NESTED_BARS]
+    with subprocess.Popen(command, stderr=terminal, env={**os.environ, "TERM": "xterm"}):
+        os.close(terminal)
+        drawn = b""
+        with suppress(OSError):  # the end of a terminal's output
+            while piece := os.read(reader, 4096):
+                drawn += piece
+    os.close(reader)
+    assert b"[outer]" in drawn and b"2/2" in drawn and b"inner" not in drawn
+
+
+@pytest.mark.browser  # it needs Jupyter, which comes with the browser's tools
+def test_a_notebook_gets_one_bar_which_then_goes():
+    from jupyter_client.manager import start_new_kernel
+
+    kernel, client = start_new_kernel()
+    messages = []
+    try:
+        client.execute_interactive(NESTED_BARS, output_hook=messages.append)
+    finally:
+        client.stop_channels()
+        kernel.shutdown_kernel(now=True)
+    shown = [message["content"]["data"] for message in messages if "data" in message["content"]]
+    assert "<progress" in shown[0]["text/html"] and shown[-1] == {"text/plain": ""}
+    assert "inner" not in str(shown)

@@ -62,6 +62,19 @@ def planted_fall(risk, others=0.0):
     return case
 
 
+def two_falls(seed):
+    """The chance falls from 100% to 70% at one reply, and from there to 0 at a later one."""
+    dice = Dice(seed)
+    first, second = sorted(random.Random(seed).sample(range(8), 2))
+    risks = [float(step in (first, second)) for step in range(8)]
+
+    def passes(trace):
+        slips = sum("wrong" in message.content for message in trace.state.messages)
+        return dice([1, 0.7, 0][slips])
+
+    return walker(dice, [0] * 8), run(walker(dice, risks), "Go home."), passes, 2 + 2 * second
+
+
 def no_fall(seed):
     dice = Dice(seed)
     return walker(dice, [0] * 8), walk(), lambda trace: dice(0.5), None
@@ -109,6 +122,7 @@ def main(seeds="200"):
     blames("a fall from 50%", seeds, planted_fall(0.5))
     blames("a fall from 25%", seeds, planted_fall(0.75))
     blames("a risk of 10% at each step", seeds, planted_fall(0.1, 0.1))
+    blames("two falls", seeds, two_falls)
     blames("no fall", seeds, no_fall)
     intervals(5 * seeds)
     drifts(seeds // 4)
