@@ -52,7 +52,7 @@ def test_it_finds_the_planted_parts_and_runs_no_tool():
 def test_a_fault_that_shows_only_now_and_then():
     for seed in range(10):
         agent = reader(planted(Dice(seed), 0.7), Bank())
-        think = shrink(agent, TRACE, INDEX, pays, samples=6, concurrency=1)
+        think = shrink(agent, TRACE, INDEX, pays, samples=8, concurrency=1)
         assert (think.system, len(think.messages)) == ("Rule 7.", 3)
 
 
