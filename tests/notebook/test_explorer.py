@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 import zlib
-from types import SimpleNamespace
 
 import pytest
 
@@ -21,6 +20,7 @@ from fagent import (
     run,
     run_many,
 )
+from fagent.experiments import score
 from fagent.notebook import explore, to_html
 from fagent.notebook.payload import packed
 from fagent.notebook.runs import gathered
@@ -96,13 +96,14 @@ def test_a_batch_a_journal_a_dict_and_a_generator_are_tables(tmp_path):
 
 
 def test_scores_and_meta_become_columns():
-    traces = [weather().with_meta(task="t1", big=2**60), short()]
-    rows = [{"run": 1, "good": False, "length": float("nan")}, {"run": 0, "good": True}]
-    columns = json.loads(unpacked(SimpleNamespace(traces=traces, rows=lambda: rows)))["columns"]
+    traces = [weather().with_meta(task={"id": "t1"}, big=2**60), short()]
+    scores = score(traces, {"good": lambda trace: trace.status == "done"})
+    assert explore(scores).traces == tuple(traces)
+    columns = json.loads(unpacked(scores))["columns"]
     assert {column["name"]: column["cells"] for column in columns} == {
         "good": {"0": True, "1": False},
-        "length": {"1": None},
-        "task": {"0": "t1"},
+        "case": {"0": 0, "1": 1},
+        "task.id": {"0": "t1"},
         "big": {"0": "1152921504606846976"},
     }
 

@@ -53,7 +53,7 @@ def address(tmp_path_factory):
     (home / "app.py").write_text(APP)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    env = os.environ | {"PYTHONPATH": str(ROOT), "MARIMO_SKIP_UPDATE_CHECK": "1"}
+    env = os.environ | {"PYTHONPATH": str(ROOT), "MARIMO_SERVER_SKIP_UPDATE_CHECK": "1"}
     env |= {f"XDG_{name}_HOME": str(home) for name in ("CONFIG", "STATE", "CACHE")}
     options = ["--headless", "--host=127.0.0.1", f"--port={port}"]
     with (home / "log").open("w") as log:
