@@ -30,7 +30,6 @@ from fagent.core.decisions import (
 )
 from fagent.core.effects import Effect, Think
 from fagent.core.errors import FormatError, InvalidDecision, JournalError, UsageError
-from fagent.core.events import Progress
 from fagent.core.state import RUNNING
 from fagent.core.text import clip
 from fagent.loop.agent import Agent
@@ -193,7 +192,7 @@ class Loop:
         """A lone job runs in the loop's own thread or task, unless the loop must stay awake."""
         if type(job.effect) is Think:
             return self.controls.live
-        if self.watcher is not None and self.watcher.wants(Progress):
+        if self.watcher is not None and self.watcher.awaits_progress_of(job):
             return True
         if self.waiter.is_async:
             # A tool must outlive the cancelling of its caller, for its result to be stored.

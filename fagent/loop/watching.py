@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Literal, TypeAlias, get_args
 
 from fagent.core.decisions import Act, Decision, addressed, innermost
-from fagent.core.effects import Think
+from fagent.core.effects import Invoke, Think
 from fagent.core.errors import UsageError
-from fagent.core.events import ChildDelta, Delta, Event, PartialAnswer
+from fagent.core.events import ChildDelta, Delta, Event, PartialAnswer, Progress
 from fagent.core.state import State, within
 from fagent.core.values import evolve, frozen
 from fagent.loop.interceptors import Emit
@@ -14,6 +14,10 @@ from fagent.loop.jobs import Job
 
 Include: TypeAlias = Collection[type[Event]] | Literal["all"]
 _EVENT_TYPES = get_args(Event)
+# Each `PartialAnswer` costs the whole answer so far. So beyond this many characters, one comes only
+# when the answer has grown by a share of its length.
+_SHORT_ANSWER = 2000
+_GROWTH = 1.05
 
 
 class Watcher:
@@ -31,6 +35,12 @@ class Watcher:
     def wants(self, kind: type) -> bool:
         """Whether the reader asked for this kind of event."""
         return kind in self._wanted
+
+    def awaits_progress_of(self, job: Job) -> bool:
+        """Whether the reader wants progress, and the job is a call that has a way to report it."""
+        if not self.wants(Progress) or type(job.effect) is not Invoke:
+            return False
+        return getattr(job.target.kind, "takes_context", True)
 
     def emit_for(self, job: Job, send: Emit) -> Emit | None:
         """Where a job's model sends the pieces of its reply. None if the reader sees none of them.
@@ -66,6 +76,7 @@ class _GrowingAnswer:
 
     def __init__(self) -> None:
         self._text = ""
+        self._length_when_parsed = 0
         self.value: Any = None
 
     def add(self, piece: str) -> bool:
@@ -73,6 +84,9 @@ class _GrowingAnswer:
         from pydantic_core import from_json
 
         self._text += piece
+        if _SHORT_ANSWER < len(self._text) < self._length_when_parsed * _GROWTH:
+            return False
+        self._length_when_parsed = len(self._text)
         # A model may put a fence or a sentence before the JSON.
         starts = [self._text.find(bracket) for bracket in "{[" if bracket in self._text]
         try:
