@@ -11,7 +11,7 @@ from typing import Any
 from ag_ui import core as ui
 
 from fagent.ag_ui.forming import Events
-from fagent.ag_ui.requests import BadRequest, RefusedMessage, run_arguments
+from fagent.ag_ui.requests import BadRequest, RefusedMessage, RunArguments, run_arguments
 from fagent.ag_ui.translator import Translator
 from fagent.core.decisions import Decision, Interrupt
 from fagent.core.errors import Conflict, UsageError
@@ -26,7 +26,7 @@ from fagent.secrets import masked
 from fagent.trace import Trace
 
 INCLUDE = (ReasoningDelta, ArgumentsDelta, Progress, ChildDelta)  # what a front end can show
-_PATIENCE = 1.0  # the seconds of silence after which a follower checks that the writer is alive
+_PATIENCE = 1.0  # the seconds that a request waits for another writer to show what it is doing
 
 _AnyStream = Stream[Any] | AsyncStream[Any]
 _logger = logging.getLogger("fagent")
@@ -180,24 +180,33 @@ class _Response:
                 self.outbox.put_nowait(event)
 
     async def _carry_out(self) -> None:
-        trace = await asyncio.to_thread(self._load)
+        # The writer that is in the way may be about to end. Or it may be another try of this very
+        # request, which shows only once it has stored something.
+        deadline = monotonic() + _PATIENCE
+        while True:
+            trace = await asyncio.to_thread(self._load)
+            prompt, after = self._arguments(trace)
+            if prompt is None:
+                await self._come_back_to(trace)
+                return
+            try:
+                await self._run(prompt, after if len(after) > len(trace) else None)
+                return
+            except (Conflict, UsageError):  # the second, if the run has moved on from `after`
+                if self._translator.has_begun or monotonic() > deadline:
+                    raise
+            await asyncio.sleep(_PATIENCE / 20)
+
+    def _arguments(self, trace: Trace[Any]) -> RunArguments:
         try:
-            prompt, after = run_arguments(self._request, trace, by=self._by)
+            return run_arguments(self._request, trace, by=self._by)
         except RefusedMessage:
             self._send(self._translator.catch_up(trace))
             self._translator.take_back_new_messages()
             raise
-        if prompt is not None:
-            try:
-                await self._run(prompt, after if len(after) > len(trace) else None)
-                return
-            except (Conflict, UsageError):
-                if self._translator.has_begun:
-                    raise
-                # Another try of this very request may have come first.
-                trace = await self._load_once_the_writer_has_stored()
-                if run_arguments(self._request, trace, by=self._by).prompt is not None:
-                    raise
+
+    async def _come_back_to(self, trace: Trace[Any]) -> None:
+        """Follow the run while it has a writer, and take it over if it has none."""
         self._send(self._translator.catch_up(_as_stored(trace)))
         while self.has_reader and self._translator.trace.status in RUNNING:
             with suppress(TimeoutError):
@@ -206,16 +215,6 @@ class _Response:
             with suppress(Conflict):  # the writer is alive
                 await self._run(None, None)
                 return
-
-    async def _load_once_the_writer_has_stored(self) -> Trace[Any]:
-        """A writer takes its claim a moment before it stores its prompt."""
-        deadline = monotonic() + 1
-        while True:
-            is_live = await asyncio.to_thread(self._journal.is_live, self._id)
-            trace = await asyncio.to_thread(self._load)
-            if not is_live or trace.status in RUNNING or monotonic() > deadline:
-                return trace
-            await asyncio.sleep(0.01)
 
     def _load(self) -> Trace[Any]:
         return self._journal.load(self._id) if self._id in self._journal else Trace()

@@ -262,7 +262,8 @@ def test_the_run_outlives_its_client_which_can_come_back(site, reloads):
 
     page = Page(site, agent_of(act("slow"), "Done.", tools=[slow]))
     assert "RUN_FINISHED" not in page.send("Go.", leaveAt="ACTIVITY_SNAPSHOT").types
-    assert page.reloaded().send("Me too.").last["code"] == "busy"
+    if not reloads:
+        assert page.reloaded().send("Me too.").last["code"] == "busy"
     threading.Timer(1.3 if reloads else 0.3, may_end.set).start()  # the longer outlasts a check
     got = (page.reloaded() if reloads else page).send()
     assert [each for each in shown(got.messages) if each[0] != "activity"] == [

@@ -245,3 +245,9 @@ def test_a_logged_error_holds_no_secret(caplog):
 
     assert list(ag_ui.events(stream(Agent(broken), "Go."), request()))[-1].code == "failed"
     assert "[hidden]" in caplog.text and "hunter2@db/shop\n" not in caplog.text
+
+
+async def test_a_request_waits_for_a_writer_that_is_about_to_end():
+    with Journal(":memory:") as journal:
+        asyncio.get_running_loop().call_later(0.1, journal.open("t").close)
+        assert (await responded(agent_of("Hello."), request("Hi."), journal))[-1].result == "Hello."
