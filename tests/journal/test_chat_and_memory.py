@@ -96,6 +96,21 @@ def test_recall(journal, query, found):
     assert contents(run(asking, "q")) == nothing
 
 
+@pytest.mark.postgres
+def test_recall_finds_the_same_on_both_databases(postgres_url):
+    facts = ["Will is her son", "He is dying to ski", "The skies are generous", "General news"]
+    facts += ["She owns 1e5 shares at v2.10", "It can be done", "Their new general died"]
+    queries = ["Will", "die", "sky", "generally", "news", "can", "own", "1e5", "10", "is the new"]
+    script = [act("remember", fact=fact) for fact in facts]
+    script += [act("recall", query=query) for query in queries]
+    found = []
+    for place in (":memory:", postgres_url):
+        with Journal(place) as journal:
+            agent = agent_of(*script, "ok", tools=memory(journal, "u", limit=3), max_steps=None)
+            found.append(contents(run(agent, "q"))[len(facts) :])
+    assert found[0] == found[1] and found[0][0] == "- Will is her son"
+
+
 def test_the_model_cannot_choose_the_namespace_and_replay_needs_no_database(tmp_path):
     script = (
         act("remember", fact="likes tea"),
