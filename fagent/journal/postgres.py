@@ -62,7 +62,7 @@ class Postgres(Backend):
                 "The journal's PostgreSQL address cannot be read. Check the names of its options. "
                 "In a URL, percent-encode the password; in a libpq string, put it in 'quotes'."
             ) from None
-        self.name = _without_credentials(place, given)
+        self.name = masked(_without_credentials(place, given))
         self._passwords = _passwords(place, given)
         self._options = {**_CLIENT_OPTIONS, "connect_timeout": max(int(timeout), 2), **given}
         self._schema = ""

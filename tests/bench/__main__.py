@@ -80,7 +80,7 @@ def rows(folder):
             *map(min, zip(*turns, strict=True)),
             goal,
         )
-    for turns, goal in ((100, 3), (1000, 4)):
+    for turns, goal in ((100, 3), (1000, 8)):
         reports = {
             f"{name} ({variant})": peer(name, variant, turns, "--db") for name, variant in SAVERS
         }

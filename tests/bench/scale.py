@@ -9,8 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from fagent import Journal, arun_many, run
+from fagent import Journal, arun, arun_many, run
 from tests import servers
+from tests.bench import workload
 from tests.bench.workload import agent_for, best, table
 
 agent = agent_for(100)
@@ -38,6 +39,29 @@ def stored(place):
         return best(lambda: run(agent, "q", journal=journal, id=next(ids))) * 1e4
 
 
+def many_stored(place):
+    """Milliseconds for 200 async runs of 10 turns at once: in memory, stored, and the ratio."""
+    quick = agent_for(10)
+
+    async def model(think):
+        await asyncio.sleep(0)
+        return quick.model(think)
+
+    async def add(a: int, b: int) -> str:
+        return workload.add(a, b)
+
+    async def all_of(agent, journal=None):
+        runs = [arun(agent, "q", journal=journal, id=journal and next(ids)) for _ in range(200)]
+        assert {trace.answer for trace in await asyncio.gather(*runs)} == {"done"}
+
+    agents = {"async": quick.replace(model=model, tools=[add]), "plain": quick}
+    with Journal(place) as journal:
+        for functions, each in agents.items():
+            in_memory = best(lambda each=each: asyncio.run(all_of(each))) * 1e3
+            stored = best(lambda each=each: asyncio.run(all_of(each, journal))) * 1e3
+            yield functions, in_memory, stored, f"{stored / in_memory:.1f}x", "4x at most"
+
+
 def on_temporal(url, address):
     from fagent import temporal
 
@@ -61,6 +85,11 @@ def main():
             ("SQLite", stored(Path(folder, "runs.db"))),
             ("PostgreSQL", stored(postgres.new_database())),
         ]
+        places = {"SQLite": Path(folder, "many.db"), "PostgreSQL": postgres.new_database()}
+        table(
+            ("200 async runs at once", "Functions", "In memory, ms", "Stored, ms", "Ratio", "Aim"),
+            *((name, *row) for name, place in places.items() for row in many_stored(place)),
+        )
         with servers.temporal() as address:
             rows.append(("Temporal, on PostgreSQL", on_temporal(postgres.new_database(), address)))
     table(("A run of 100 turns", "µs a turn"), *rows)
