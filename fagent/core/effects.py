@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import Field, dataclass, field
 from typing import Any, ClassVar, Protocol
 
-from fagent.core.decisions import NO_SETTINGS, Decision
+from fagent.core.decisions import NO_SETTINGS, Configure, Decision
 from fagent.core.messages import Call, Message, ToolSpec
 from fagent.core.state import State
 from fagent.core.values import Json, make
@@ -50,8 +50,10 @@ class Invoke:
     repeat: bool = field(default=False, repr=False, kw_only=True)  # a rule lets it run all the same
     deps: Any = field(default=None, compare=False, repr=False, kw_only=True)
     key: str = field(default="", compare=False, repr=False, kw_only=True)
-    # For a rule that stands in for the tools: the call before its arguments were validated.
+    # For a rule that stands in for the tools: the call before its arguments were validated, and
+    # the top agent's sub-agents, as a state forgets those that have ended.
     written: Call | None = field(default=None, compare=False, repr=False, kw_only=True)
+    sub_agents: tuple[Configure, ...] = field(default=(), compare=False, repr=False, kw_only=True)
     # The reason of each hold that a person approved, and each rule that has used one of them up.
     approvals: tuple[str, ...] = field(default=(), compare=False, repr=False, kw_only=True)
     approvals_used: tuple[tuple[object, str], ...] = field(

@@ -106,14 +106,25 @@ class Backtest(Report):
             change = f"{after / before - 1:+.0%}" if before else ""
             totals.append([name, f"{before:,.0f}", f"{after:,.0f}", change])
         fired = [
-            [run, index, described(self.traces[run][index]), described(decision)]
+            [run, index, _what_was_judged(self.traces[run], index), described(decision)]
             for run, index, decision in self.fired
         ]
+        tokens: str | Table = Table(["estimated input tokens", "before", "after", "change"], totals)
+        if self.before == self.after:
+            tokens = f"The estimated input stays at {counted(self.before.input, 'token')}."
         return [
             f"The rule fires in {len(self.fired):,} of {counted(len(self.traces), 'run')}.",
-            Table(["estimated input tokens", "before", "after", "change"], totals),
+            tokens,
             Table(["run", "index", "recorded", "with the rule"], fired),
         ]
+
+
+def _what_was_judged(trace: Trace[Any], index: int) -> str:
+    """The call that the rule was shown, or else the recorded decision."""
+    _, effect = shown_to_rules(trace.states[index], trace[index])[-1]
+    if isinstance(effect, Invoke):
+        return f"{effect.call.name} {effect.call.arguments}"
+    return described(trace[index])
 
 
 def _billed(usage: Usage) -> float:

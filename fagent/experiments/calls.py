@@ -10,6 +10,7 @@ from fagent import (
     Decision,
     Effect,
     Halt,
+    Invoke,
     Reply,
     Rule,
     State,
@@ -22,7 +23,7 @@ from fagent import (
     innermost,
     is_decision,
 )
-from fagent.experiments.recorded import without_own_writes
+from fagent.experiments.recorded import sub_agent_step, without_own_writes
 
 
 @dataclass(eq=False)
@@ -92,7 +93,9 @@ class _Seal:
             return outcome
         if isinstance(inner, Think | Consult) and not self.allowance.take():
             return Halt(f"the experiment reached max_calls={self.allowance.most}")
-        allowed = without_own_writes(inner)
+        allowed = (
+            sub_agent_step(state, inner) if isinstance(inner, Invoke) else without_own_writes(inner)
+        )
         return outcome if allowed is inner else allowed
 
 

@@ -81,9 +81,10 @@ def drift(
             f"With a baseline, give samples={_FEWEST_SAMPLES} or more. Fewer cannot tell a change "
             "from chance."
         )
-    points = [(run, index) for run, trace in enumerate(traces) for index in model_replies(trace)]
-    sides = 1 if baseline is None else 2
-    require_within(max_calls, len(points) * samples * sides, "fewer traces or samples")
+    recorded = [(run, index) for run, trace in enumerate(traces) for index in model_replies(trace)]
+    agents = [agent] if baseline is None else [agent, baseline]
+    points = [(run, index) for run, index in recorded if _can_ask(agents, traces[run], index)]
+    require_within(max_calls, len(points) * samples * len(agents), "fewer traces or samples")
     asker = _Asker(traces, samples, same or _same_calls, Allowance(max_calls), concurrency)
 
     departures, usage = asker.departures(agent, points)
@@ -100,7 +101,7 @@ def drift(
         Change(run, index, innermost(traces[run][index])[1], _commonest(departures[run, index]))
         for run, index in changed
     )
-    return Drift(traces, changes, len(points), usage)
+    return Drift(traces, changes, len(points), len(recorded) - len(points), usage)
 
 
 @dataclass(frozen=True, repr=False)
@@ -110,6 +111,7 @@ class Drift(Report):
     traces: tuple[Trace[Any], ...]
     changes: tuple[Change, ...]
     replies: int
+    skipped: int  # the replies of sub-agents that the agent no longer has
     usage: Usage
 
     def rows(self) -> list[dict[str, Any]]:
@@ -124,10 +126,12 @@ class Drift(Report):
         return trace_at(self.traces, row)
 
     def _parts(self) -> list[str | Table]:
+        skipped = f"Left out: {counted(self.skipped, 'reply', 'replies')} of missing sub-agents."
         runs = len({change.run for change in self.changes})
         return [
             f"{len(self.changes):,} of {counted(self.replies, 'reply', 'replies')} changed, "
             f"in {runs:,} of {counted(len(self.traces), 'run')}.",
+            skipped if self.skipped else "",
             Table(["run", "index", "before", "after"], [[*row.values()] for row in self.rows()]),
         ]
 
@@ -173,6 +177,17 @@ class _Asker:
         path = innermost(self.traces[run][index])[0]
         replier = sealed(agent_within(agent, state, path), _no_tools, self.allowance)
         return replier, Trace(state=within(state, path))
+
+
+def _can_ask(agents: Sequence[Agent[Any]], trace: Trace[Any], index: int) -> bool:
+    """Whether each agent still has the sub-agent, if it was one, that gave this reply."""
+    path = innermost(trace[index])[0]
+    try:
+        for agent in agents if path else ():
+            agent_within(agent, trace.states[index], path)
+    except UsageError:
+        return False
+    return True
 
 
 def _no_tools(state: State, effect: Effect) -> Effect | Decision:

@@ -1,12 +1,13 @@
 """`recorded_tools`: run an agent again, with earlier runs in the place of its tools."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar
 
 from fagent import (
     Call,
+    Configure,
     Consult,
     Decision,
     Effect,
@@ -24,12 +25,13 @@ from fagent import (
     is_decision,
     marks,
     outermost,
+    start,
+    step,
 )
 from fagent.experiments.history import Run, key_of, read_run
 from fagent.experiments.matching import Index, sub_agents_at_work, written_key
 from fagent.experiments.scorers import as_traces
-from fagent.tools import to_text
-from fagent.tools.table import names_of
+from fagent.tools import names_of, to_text
 
 _MISS = "no recorded result for "  # how the reason of each `Halt` for a miss begins
 
@@ -105,7 +107,7 @@ class _RecordedTools:
             return without_own_writes(effect)
         call = effect.call
         if call.name in state.setup.speaker.sub_agents:
-            return _sub_agent_step(state, effect)
+            return sub_agent_step(state, effect)
         result = self._recorded(outermost(state), effect)
         if result is not None:
             return _given_again(result, call)
@@ -119,7 +121,7 @@ class _RecordedTools:
         return {**vars(self), "indexes": {}}
 
     def _recorded(self, top: State, effect: Invoke) -> Observe | None:
-        read_only = self._read_only_tools(top)
+        read_only = self._read_only_tools(top, effect.sub_agents)
         if read_only not in self.indexes:
             self.indexes[read_only] = Index(
                 self.runs, partial(_is_write, self.read_only, read_only)
@@ -135,19 +137,26 @@ class _RecordedTools:
             return None
         return results[min(calls_since[key], len(results) - 1)]
 
-    def _read_only_tools(self, top: State) -> frozenset[tuple[bool, str]]:
-        """A state forgets a sub-agent that has ended, so the recorded marks fill its gaps."""
+    def _read_only_tools(
+        self, top: State, sub_agents: Sequence[Configure]
+    ) -> frozenset[tuple[bool, str]]:
+        """The marks are those of today's agent. For a tool that it lacks, they are as recorded."""
         today = {(False, name): is_marked for name, is_marked in marks(top).items()}
-        for _, child in sub_agents_at_work(top):
-            for name, is_marked in marks(child).items():
+        inner_states = [step(start(), config) for config in sub_agents]
+        inner_states += [child for _, child in sub_agents_at_work(top)]
+        for inner in inner_states:
+            for name, is_marked in marks(inner).items():
                 today[True, name] = is_marked and today.get((True, name), True)
-        return frozenset(
-            key for key, is_marked in (self.recorded_marks | today).items() if is_marked
-        )
+        all_marks = self.recorded_marks | today
+        return frozenset(key for key, is_marked in all_marks.items() if is_marked)
 
 
-def _sub_agent_step(state: State, effect: Invoke) -> Effect | Decision:
-    """A sub-agent goes on, but a miss inside it halts its parent too."""
+def sub_agent_step(state: State, effect: Invoke) -> Effect | Decision:
+    """A sub-agent goes on, but a miss inside it halts its parent too.
+
+    >>> sub_agent_step(start(), Invoke(Call("helper", id="c1"))).call.name
+    'helper'
+    """
     for open in state.open_calls:
         if open.call.id == effect.call.id and open.child is not None and is_miss(open.child):
             return Halt(open.child.reason or "")

@@ -5,7 +5,20 @@ from io import StringIO
 from math import isfinite
 from typing import Any, NamedTuple
 
-from fagent import Act, Decision, Effect, Finish, Trace, UsageError, innermost
+from fagent import (
+    Act,
+    Consult,
+    Decision,
+    Deny,
+    Effect,
+    Finish,
+    Halt,
+    Hold,
+    Observe,
+    Trace,
+    UsageError,
+    innermost,
+)
 from fagent.core.text import clip
 from fagent.experiments.statistics import Interval
 from fagent.render.markup import safe
@@ -80,7 +93,11 @@ def described(decision: Decision | Effect) -> str:
         return "; ".join(f"{call.name} {call.arguments}" for call in inner.calls)
     if isinstance(inner, Finish):
         return f"answers: {inner.text}"
-    if hasattr(inner, "think"):
+    if isinstance(inner, Observe):
+        return f"{'fails' if inner.error else 'result'}: {inner.content}"
+    if isinstance(inner, Hold | Halt | Deny):
+        return f"{type(inner).__name__}: {inner.reason}"
+    if isinstance(inner, Consult):
         return f"consults a model: {inner.think.system}"
     return repr(inner)
 
@@ -159,8 +176,9 @@ def _words(text: str, width: int) -> str:
 
 
 def _cell_html(cell: object) -> str:
-    words = _words(str(cell), 200)
-    return _bar_svg(cell) + words if isinstance(cell, Bar) else words
+    if isinstance(cell, Bar):
+        return f'<span style="white-space:nowrap">{_bar_svg(cell)}{cell}</span>'
+    return _words(str(cell), 200)
 
 
 def _bar_svg(bar: Bar) -> str:

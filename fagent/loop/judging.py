@@ -11,6 +11,7 @@ from fagent.core.state import State
 from fagent.core.transitions import is_decision
 from fagent.core.values import evolve
 from fagent.loop.jobs import Job
+from fagent.loop.members import sub_agent_configs
 
 
 def resolve_call(job: Job, call: Call) -> None:
@@ -83,7 +84,8 @@ def judge(job: Job, rules: tuple[Rule, ...]) -> Decision | None:
         return None
     effect = job.effect
     if type(effect) is Invoke:
-        effect = evolve(effect, written=job.written)
+        top = job.scope.parents[0].agent if job.scope.parents else job.agent
+        effect = evolve(effect, written=job.written, sub_agents=sub_agent_configs(top))
     return _apply_in_turn(job, effect, stand_ins)
 
 

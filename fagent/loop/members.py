@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from fagent.core.decisions import Configure
 from fagent.core.errors import UsageError
 from fagent.core.state import State, open_call, within
 from fagent.core.text import clip
@@ -29,3 +30,18 @@ def agent_within(agent: Agent[Any], state: State, path: Sequence[str]) -> Agent[
         agent = given if isinstance(given, Agent) else given()
         state = within(state, [call_id])
     return agent
+
+
+def sub_agent_configs(agent: Agent[Any]) -> tuple[Configure, ...]:
+    """The configuration of each sub-agent, at any depth, but for those that functions make.
+
+    >>> [config.name for config in sub_agent_configs(Agent(print, [SubAgent(Agent(print), "a")]))]
+    ['agent']
+    """
+    configs: list[Configure] = []
+    for member in (agent, *agent.team.values()):
+        for name in member.config.sub_agents:
+            inner = member.table.tools[name].kind.agent
+            if isinstance(inner, Agent):
+                configs += [each.config for each in inner.members()]
+    return tuple(configs)

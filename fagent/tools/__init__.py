@@ -16,6 +16,7 @@ from fagent.tools.kinds import (
     validate,
 )
 from fagent.tools.results import to_text
+from fagent.tools.table import names_of
 
 if TYPE_CHECKING:
     from fagent.tools.arithmetic import calculator
@@ -53,6 +54,7 @@ __all__ = [
     "invoke",
     "list_tools",
     "mcp_servers",
+    "names_of",
     "schema_tool",
     "to_text",
     "tool",

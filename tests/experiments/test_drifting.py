@@ -87,6 +87,8 @@ def test_a_sub_agents_replies_are_asked_of_the_sub_agent():
     trace = run(boss(""), "Go")
     (change,) = drift(boss("generous"), [trace]).changes
     assert trace[change.index].decision == change.before and change.after.calls == (pay(9),)
+    alone = drift(Agent(script(Call("clerk", {"task": "Pay."}))), [trace])
+    assert (alone.replies, alone.skipped) == (2, 3) and "3 replies of missing" in repr(alone)
 
 
 def test_it_can_be_recorded(tmp_path):

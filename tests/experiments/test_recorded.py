@@ -167,6 +167,20 @@ def test_a_sub_agent_thinks_again_and_its_writes_count_for_the_whole_run():
     assert bank.calls == []
 
 
+def test_the_marks_of_a_sub_agent_that_has_ended_are_todays_too():
+    def boss(inner, read_only, rules=()):
+        bank = Bank()
+        tools = [tool(bank.balance, read_only=read_only)]
+        clerk = as_tool(Agent(script(*inner), tools, name="clerk"))
+        return Agent(
+            script(Call("clerk", {"task": "Look."}), pay(5)), [clerk, bank.pay], rules=rules
+        )
+
+    for then, today, status in [(False, True, "done"), (True, False, "halted")]:
+        rule = recorded_tools([run(boss([BALANCE], then), "Go")])
+        assert run(boss([], today, [rule]), "Go").status == status
+
+
 def test_a_handoff_is_repeated():
     def front(bank, rules=()):
         clerk = bank.agent(BALANCE, pay(30), name="clerk")
