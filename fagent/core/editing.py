@@ -8,7 +8,7 @@ from fagent.core.decisions import Compact, SetData, Unknown
 from fagent.core.history import as_history, steers_after
 from fagent.core.messages import Message
 from fagent.core.state import State
-from fagent.core.step import step
+from fagent.core.step import step, with_steering_delivered
 from fagent.core.transitions import refuse
 from fagent.core.values import evolve
 
@@ -36,7 +36,7 @@ def _compact(state: State, compact: Compact) -> State:
     ]
     history = as_history([summary, *kept, *islice(messages, upto, None)])
     question_index = max(state.question_index - upto, 0) + 1
-    return evolve(
+    state = evolve(
         state,
         messages=history,
         question_index=question_index,
@@ -45,6 +45,8 @@ def _compact(state: State, compact: Compact) -> State:
         usage=state.usage + compact.usage,
         side_model_calls=state.side_model_calls + 1,
     )
+    # Any message that still waits for a reply came during a request that was refused as too long.
+    return with_steering_delivered(state)
 
 
 @step.register

@@ -84,7 +84,8 @@ class _SkillReader:
         others = list(islice(_other_files(skill.path), _MOST_LISTED))
         if not others:
             return instructions
-        return f"{instructions}\n\n[Among this skill's other files are: {', '.join(others)}]"
+        files = ", ".join(others)
+        return f'{instructions}\n\n[Other files, to read by name="{name}" and file=: {files}]'
 
 
 def _other_files(path: Path) -> Iterator[str]:

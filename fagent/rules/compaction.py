@@ -12,7 +12,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from fagent.core.decisions import Compact, Decision, Finish, Halt
+from fagent.core.decisions import Compact, Decision, Finish, Halt, Reject
 from fagent.core.effects import Consult, Then, Think
 from fagent.core.messages import Message
 from fagent.core.rules import Rule
@@ -197,4 +197,5 @@ def _shortened(log: str, tokens: int, count: Count) -> str:
 def _as_compaction(upto: int, reply: Decision) -> Decision:
     if isinstance(reply, Finish):
         return Compact(reply.text, upto)
-    return Halt("the model gave no summary to compact the history with")
+    reason = "the model gave no summary to compact the history with"
+    return Halt(f"{reason}: {reply.reason}" if isinstance(reply, Reject) else reason)

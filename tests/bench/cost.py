@@ -23,7 +23,7 @@ TAU_BENCH = BFCL.with_name("trajectories.jsonl")
 
 
 def langchain_trim(limit):
-    """`trim_messages` as a rule. It may start on a reply, or a long question would leave nothing."""
+    """`trim_messages` as a rule. It may start on a reply, or a long run would leave nothing."""
 
     def converted(index, message):
         if message.role == "tool":

@@ -38,7 +38,7 @@ def test_a_skill_is_offered_by_its_description_and_read_on_demand(tmp_path):
     (spec,) = trace.state.setup.tools
     assert spec.description.endswith("- tea: Makes tea. Use for 茶.") and "pot" not in repr(spec)
     assert contents(trace) == [
-        f"{BODY}\n\n[Among this skill's other files are: notes/pot.md]",
+        f'{BODY}\n\n[Other files, to read by name="tea" and file=: notes/pot.md]',
         "Warm the pot.",
         "There is no such skill. The skills are: tea.",
     ]

@@ -11,11 +11,14 @@ from fagent import (
     ContextFull,
     Finish,
     Message,
+    Reject,
     Steer,
     Trace,
+    effects,
     replay,
     run,
 )
+from fagent.models import connect
 from fagent.patterns import as_tool, fallback
 from fagent.rules import compact, estimate_tokens, read_result, set_aside
 from fagent.testing import recording
@@ -116,11 +119,35 @@ def test_a_summary_that_is_too_long_itself_does_not_loop():
     assert trace.answer == "4 turns" and 0 < len(summaries(trace)) <= 4
 
 
+def test_an_unusable_summary_halts_the_run_with_the_cause():
+    rule = compact(4, model=lambda think: Reject("It was cut off."))
+    trace = run(Agent(Counting(4), [add], rules=[rule]), "q")
+    assert trace.state.reason.endswith("compact the history with: It was cut off.")
+
+
 def test_steering_stays_word_for_word_and_is_not_summarised_for_ever():
     steered = Trace([Ask("q"), Steer("one"), Steer("two"), Steer("three"), *turns(5)])
     trace = run(Agent(Small(3000), rules=[compact(4)]), after=steered)
     assert contents(trace, "user")[1:] == ["q", "one", "two", "three"]
     assert trace.state.steer_indices == (2, 3, 4)
+
+
+def test_a_steer_that_came_during_a_refused_request_is_in_the_retry():
+    steered = Trace([*long_chat(3), Ask("q"), Steer("fact99", late=True), Compact("fact0", 6)])
+    assert Small(2000)(effects(steered.state)[0]).text == "fact0 fact99"
+
+
+@pytest.mark.weights
+def test_a_real_model_whose_context_is_full_is_rescued():
+    model = connect("local", context=512)
+    asks = [Ask("My name is Ingrid."), *(Ask(f"Is step {n} done?") for n in range(26))]
+    pairs = [(ask, Finish("Yes.")) for ask in asks]
+    history = Trace([decision for pair in pairs for decision in pair])
+    with pytest.raises(ContextFull):
+        run(Agent(model), "What is my name?", after=history)
+    rule = compact(tokens=50_000, prompt="Say in one sentence what the user's name is.")
+    trace = run(Agent(model, rules=[rule]), "What is my name?", after=history)
+    assert trace.status == "done" and summaries(trace)
 
 
 def test_the_system_prompt_counts():
