@@ -113,12 +113,13 @@ def stored_ids(journal: "Journal", name: str | None, keys: Sequence[Key]) -> lis
     """
     if name not in (None, _UNNAMED):
         return [f"{name}/{key.content}" for key in keys]
-    stored = {run.id.partition(".")[0]: run.id for run in journal.runs(f"{_UNNAMED}/")}
+    stored = {run.id for run in journal.runs(f"{_UNNAMED}/")}
+    by_short_id = {id.partition(".")[0]: id for id in sorted(stored)}
     ids = []
     for key in keys:
         short = f"{_UNNAMED}/{key.content}"
         own = short if name is not None else f"{short}.{key.fingerprint}"
-        found = stored.get(short, own)
+        found = own if own in stored else by_short_id.get(short, own)
         if name is None and found != own and not (found == short and _binds_nothing(key.doer)):
             raise UsageError(
                 "The journal has runs of these prompts, and the tools or rules that made them may "

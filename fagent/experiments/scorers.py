@@ -96,9 +96,9 @@ def answers(questions: Sequence[Question], concurrency: int = 8) -> list[Value]:
         concurrently(begin, questions, 1, label)
         concurrently(finish, list(begun), concurrency, label)
     finally:
-        for unawaited in begun.values():
-            if inspect.iscoroutine(unawaited) and not unawaited.cr_await:
-                unawaited.close()
+        for work in begun.values():  # after an error, Python would warn of each that never began
+            if inspect.iscoroutine(work) and inspect.getcoroutinestate(work) == "CORO_CREATED":
+                work.close()
     return values
 
 
