@@ -51,9 +51,9 @@ def _own_file(path: str, strict: bool) -> list[Trace[Any]] | None:
         return None
     if lines.kind_of(path) != "recording":
         return [fagent.load(path, strict=strict)]
-    from fagent.testing.recordings import exchanges, files
+    from fagent.testing.recordings import files, traces
 
-    return [exchanges.trace_of(lane) for lane in files.read(path)]
+    return [traces.trace_of(lane) for lane in files.read(path).lanes]
 
 
 def _log(path: str, errors: str | None) -> list[Trace[Any]]:

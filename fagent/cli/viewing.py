@@ -1,4 +1,4 @@
-"""`fagent show`, `diff` and `replay`."""
+"""`fagent show`, `diff`, `replay` and `textconv`."""
 
 import sys
 from itertools import zip_longest
@@ -111,3 +111,17 @@ def replay(
         answer = f": {clip(replayed.state.answer or '', 200)}" if replayed.status == "done" else ""
         done = "Replayed" if today else "Refolded"
         say(f"{done} {len(replayed):,} decisions, {replayed.status}{answer}")
+
+
+@click.command()
+@click.argument("file")
+def textconv(file: str) -> None:
+    """Print a recording as plain text, for git to show its diff.
+
+    \b
+    echo '**/recordings/**/*.jsonl diff=fagent' >> .gitattributes
+    git config diff.fagent.textconv 'fagent textconv'
+    """
+    from fagent.testing.recordings.text import text_of
+
+    say(text_of(file))

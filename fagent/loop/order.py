@@ -95,6 +95,17 @@ def _as_work(state: State, effect: Effect) -> Work:
     return Work(effect, path, None)
 
 
+def waits_for_other_writes(state: State, effect: Effect) -> bool:
+    """Whether an effect is judged and run only while no other write is under way.
+
+    >>> from fagent import Call, start
+    >>> waits_for_other_writes(start(), Invoke(Call("pay")))
+    True
+    """
+    work = _as_work(state, effect)
+    return work.write_lock is not None and not work.shares_lock
+
+
 def _is_still_due(state: State | None, effect: Effect | None) -> bool:
     """Work can lapse while it waits for its turn, as when a rule halts the run."""
     while isinstance(effect, Invoke):

@@ -1,7 +1,6 @@
 """`Divergence`: today's run is not the recorded one."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from fagent.core.errors import FagentError
 from fagent.core.messages import Call
@@ -11,7 +10,12 @@ _SHOWN = 6
 
 
 class Divergence(FagentError, AssertionError):
-    """`index` is the step that differs, and `changes` how. `call` is one not recorded."""
+    """`index` is the step that differs, and `changes` say how. `call` is one that has no result.
+
+    >>> print(Divergence(2, "model call 1 is not in the recording", fix="Record it."))
+    Step 2: model call 1 is not in the recording.
+    Record it.
+    """
 
     def __init__(
         self,
@@ -22,7 +26,11 @@ class Divergence(FagentError, AssertionError):
         call: Call | None = None,
     ) -> None:
         super().__init__(index, what, tuple(changes), fix, call)
-        self.index, self.what, self.changes, self.fix, self.call = self.args
+        self.index = index
+        self.what = what
+        self.changes = tuple(changes)
+        self.fix = fix
+        self.call = call
 
     def __str__(self) -> str:
         shown = [str(change) for change in self.changes[:_SHOWN]]
@@ -34,7 +42,7 @@ class Divergence(FagentError, AssertionError):
     def __repr__(self) -> str:
         return f"<Divergence at step {self.index}: {self.what}>"
 
-    def _repr_html_(self) -> Any:
+    def _repr_html_(self) -> str:
         from fagent.render import divergence_html
 
         return divergence_html(self.index, self.what, self.changes, self.fix)

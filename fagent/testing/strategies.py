@@ -1,7 +1,7 @@
 """Hypothesis strategies for a model that behaves badly."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
@@ -10,6 +10,8 @@ from fagent.core.effects import Think
 from fagent.core.messages import Call, ToolSpec, Usage
 from fagent.loop.agent import Agent
 from fagent.models.base import Model
+
+T = TypeVar("T")
 
 _TEXT = st.sampled_from(["ok", "", " ", "北京", "a\x00b\u2028", "\x1b[2J", "<b>"]) | st.text(
     max_size=12
@@ -51,24 +53,35 @@ def _fitting(schema: Any, root: Any, depth: int = 0) -> st.SearchStrategy[Any]:
     return _SCALARS.get(str(schema.get("type")), _TEXT)
 
 
+def _weighted(*choices: tuple[int, st.SearchStrategy[T]]) -> st.SearchStrategy[T]:
+    """One of the strategies, each as often as its weight says. `one_of` would drop repeats."""
+    repeated = [strategy for weight, strategy in choices for _ in range(weight)]
+    return st.integers(0, len(repeated) - 1).flatmap(repeated.__getitem__)
+
+
 def _calls_of(spec: ToolSpec) -> st.SearchStrategy[Call]:
     good = _fitting({"type": "object", **spec.schema}, spec.schema)
     wrong: Any = st.just({name: [{}] for name in spec.schema.get("properties", ())})
-    arguments = st.integers(0, 5).flatmap(lambda n: (good, good, good, good, wrong, _BROKEN)[n])
+    arguments = _weighted((4, good), (1, wrong), (1, _BROKEN))
     return st.builds(Call, st.just(spec.name), arguments, _IDS)
 
 
 def replies(agent: Agent[Any]) -> st.SearchStrategy[Decision]:
-    """Replies with good calls, unknown tools, bad arguments or reused ids, and empty ones."""
+    """Replies with good calls, unknown tools, bad arguments or reused ids, and empty ones.
+
+    >>> from hypothesis import find
+    >>> find(replies(Agent(print)), lambda reply: True).calls[0].name
+    'no_such_tool'
+    """
     specs = [spec for config in (agent.config, *agent.config.team) for spec in config.tools]
     call = st.one_of([_calls_of(spec) for spec in (*specs, ToolSpec("no_such_tool"))])
-    act = st.builds(Act, st.lists(call, min_size=1, max_size=3), _TEXT, usage=_USAGE)
-    others = (
-        st.builds(Finish, _TEXT, usage=_USAGE),
-        st.builds(Reject, st.just("The reply was cut off."), _TEXT, usage=_USAGE),
-        st.just(Act([])),
+    calls = st.lists(call, min_size=1, max_size=3)
+    return _weighted(
+        (5, st.builds(Act, calls, _TEXT, usage=_USAGE)),
+        (1, st.builds(Finish, _TEXT, usage=_USAGE)),
+        (1, st.builds(Reject, st.just("The reply was cut off."), _TEXT, usage=_USAGE)),
+        (1, st.just(Act([]))),
     )
-    return st.integers(0, 7).flatmap(lambda n: (*[act] * 5, *others)[n])
 
 
 @dataclass(frozen=True)
@@ -83,5 +96,10 @@ class Unruly:
 
 
 def unruly_models(agent: Agent[Any], max_size: int = 6) -> st.SearchStrategy[Model]:
-    """Badly behaved models for an agent, to use as `agent.replace(model=model)`."""
+    """Badly behaved models for an agent, to use as `agent.replace(model=model)`.
+
+    >>> from hypothesis import find
+    >>> len(find(unruly_models(Agent(print)), lambda model: True).replies)
+    1
+    """
     return st.lists(replies(agent), min_size=1, max_size=max_size).map(tuple).map(Unruly)

@@ -181,7 +181,7 @@ def test_a_live_model_gets_recorded_results_and_later_questions(tmp_path):
         act("add", a=7),
         "newer",
     ]
-    new = agent_of(*script, tools=[tool(real, name="add")], system="Changed.")
+    new = agent_of(*script, tools=[tool(real, name="add", read_only=True)], system="Changed.")
     with pytest.raises(Divergence, match="not in the recording") as caught:
         replay(bad, new, live="model", start=4)
     so_far, call = caught.value.trace, caught.value.call

@@ -33,7 +33,7 @@ from fagent import (
 )
 from fagent.rules import window
 from fagent.testing import check_laws, recording
-from fagent.testing.recordings import exchanges
+from fagent.testing.recordings import traces
 from fagent.testing.recordings import files as recordings
 from tests.core.test_trace import mutated
 from tests.kit import Counting, act, add, agent_of, by_hand, contents
@@ -142,6 +142,7 @@ class Counted:
             self.thinks += 1
             return Counting(2)(think)
 
+        @tool(read_only=True)
         def add(a: int, b: int) -> int:
             self.calls += 1
             return a + b
@@ -161,10 +162,10 @@ def test_healing_pays_only_for_what_comes_after_the_change(path):
         (changed := Counted()).talk("other")
     with recording(path):
         changed.talk("other")
-    assert changed == Counted(3, 2)
+    assert changed == Counted(3, 0)
     with recording(path, "heal"):
         changed.talk(None)
-    assert changed == Counted(3, 2) and "other" not in path.read_text()
+    assert changed == Counted(3, 0) and "other" not in path.read_text()
 
 
 @pytest.mark.parametrize("kind", [AssertionError, KeyboardInterrupt])
@@ -259,8 +260,8 @@ def test_a_recording_is_linear_and_opens_as_a_trace(path, rules):
     def size(turns):
         agent = Agent(Counting(turns), [add], max_steps=None, rules=rules)
         trace, _ = twice(path, lambda: run(agent, "2", after=run(agent, "1")))
-        (lane,) = recordings.read(path)
-        assert exchanges.trace_of(lane).state["messages"] == trace.state["messages"]
+        (lane,) = recordings.read(path).lanes
+        assert traces.trace_of(lane).state["messages"] == trace.state["messages"]
         return path.stat().st_size
 
     assert size(200) < 2.1 * size(100)
@@ -290,7 +291,7 @@ def test_a_mangled_recording_gives_traces_or_our_error(path, data):
     records = mutated(data, [json.loads(line) for line in good.read_text().splitlines()])
     path.write_text("\n".join(map(json.dumps, records if isinstance(records, list) else [records])))
     try:
-        assert all(len(exchanges.trace_of(lane)) >= 0 for lane in recordings.read(path))
+        assert all(len(traces.trace_of(lane)) >= 0 for lane in recordings.read(path).lanes)
     except FagentError as error:
         assert os.fspath(path) in str(error)
 

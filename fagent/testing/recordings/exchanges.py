@@ -1,40 +1,19 @@
-"""Exchanges with the world: what was asked of it, and what it answered.
+"""Exchanges with the world: what was asked of it, and what it answered."""
 
-They are what a test's recording holds. A trace gives them, and they give a trace to look at.
-"""
-
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from fagent.core.decisions import (
-    Act,
-    Approve,
-    Ask,
-    Compact,
-    Configure,
-    Decision,
-    Deny,
-    Finish,
-    Halt,
-    Hold,
-    Interrupt,
-    Listed,
-    Nudge,
-    Observe,
-    Reply,
-    Resume,
-    Steer,
-    innermost,
-)
-from fagent.core.effects import ListTools, Think
-from fagent.core.errors import InvalidDecision
+from fagent.core.decisions import Observe
+from fagent.core.effects import Invoke, ListTools, Think
+from fagent.core.events import Event
 from fagent.core.messages import Call, Message
-from fagent.core.requests import sent
-from fagent.core.state import RUNNING, State, open_call, within
-from fagent.core.values import evolve, is_built_in
-from fagent.trace import Trace
+from fagent.core.text import clip
+from fagent.core.values import Json, evolve, frozen
+from fagent.loop.jobs import Job
+from fagent.render.diff import brief
+from fagent.testing.recordings.pasts import Past
+from fagent.tools.results import to_text
 
 
 @dataclass(frozen=True)
@@ -46,12 +25,12 @@ class Custom:
 
 
 @dataclass(frozen=True)
-class Untold:
-    """A request that a trace does not hold, such as that for a summary, known by its place."""
+class UnrecordedRequest:
+    """A request that a trace does not hold, such as that for a summary. Its place identifies it."""
 
     path: tuple[str, ...]
     turn: int
-    data: Any = field(hash=False)
+    data: Json = field(hash=False)
 
 
 @dataclass(frozen=True)
@@ -60,127 +39,106 @@ class Failure:
 
     kinds: tuple[str, ...]
     message: str
+    status: int | None = None  # of a `ModelError`
+    retryable: bool = False
+    began: bool = False  # the world may have been changed
 
 
-Asked: TypeAlias = Think | Call | ListTools | Custom | Untold
+Asked: TypeAlias = Think | Call | ListTools | Custom | UnrecordedRequest
 
 
 @dataclass(eq=False)
 class Exchange:
+    """One request and its answer, which is a decision or a `Failure`."""
+
     asked: Asked
     answer: Any = None
-    deltas: tuple[str, ...] | None = None  # the text as it was streamed
+    events: Sequence[Event] | None = None  # what was streamed before the answer
     inner: list["Lane"] = field(default_factory=list)  # runs made by the tool or model itself
+    case: tuple[str, ...] = ()  # tells apart equal requests that are made at once
     optional: bool = False  # it may be left unused
+
+    # What happened while it was under way, which a replay must wait for
+    steers: int = 0  # if the user steered: how often the run had been steered by its end
+    cancelled: bool = False
+
+    # For a model call
+    question: str = ""  # a digest of the user's question, if a rule kept it from the request
+    new_messages: Sequence[Message] = ()  # those that the file had not held before
+
+    # For a tool call
+    past: Past | None = None  # the calls that ran before it
+    past_is_guess: bool = False  # format 1 did not keep the past
+    max_chars: int | None = None  # the tool's limit, if the result was cut
+    sources: Mapping[str, str] = field(default_factory=dict)  # see inner_prompts.py
+    unverified: bool = False  # a change in those sources was accepted
+
+    # For an exchange of a trace
+    index: int = 0  # of its answer
     concluded: bool = False  # rules have changed the answer, and the original is gone
-    news: Sequence[Message] = ()  # messages that the lane had not seen before
-    index: int = 0  # of its answer, in the trace
+
+    @property
+    def took_effect(self) -> bool:
+        """Whether its call succeeded, or may have."""
+        if isinstance(self.answer, Observe):
+            return not self.answer.error or self.answer.doubt is not None
+        return not isinstance(self.answer, Failure) or self.answer.began
+
+    @property
+    def reached_tool(self) -> bool:
+        """False for a call that was invalid, or that named no tool."""
+        answer = self.answer
+        if not isinstance(answer, Observe) or not answer.error:
+            return True
+        return answer.ran is not False and not answer.content.startswith(_REFUSALS_OF_FORMAT_1)
 
 
-Lane: TypeAlias = list[Exchange]  # one conversation, in order
+_REFUSALS_OF_FORMAT_1 = ("Invalid arguments for ", "The arguments for ", "There is no tool named ")
+
+Lane: TypeAlias = list[Exchange]  # one agent's part of one conversation, in order
 
 
-def lane_of(trace: Trace[Any]) -> Lane:
-    """All that the world answered in a trace."""
-    pairs = enumerate(zip(trace.states, trace, strict=False))
-    found = ((index, _exchange(state, decision)) for index, (state, decision) in pairs)
-    return [evolve(exchange, index=index) for index, exchange in found if exchange]
+def all_lanes(lanes: Sequence[Lane]) -> Iterator[Lane]:
+    """The lanes, and those of the runs inside their tools and models, at any depth."""
+    for lane in lanes:
+        yield lane
+        for exchange in lane:
+            if exchange.inner:
+                yield from all_lanes(exchange.inner)
 
 
-def _exchange(outer: State, addressed: Decision) -> Exchange | None:
-    path, decision = innermost(addressed)
-    state = within(outer, path)
-    untold = Untold(path, state["turn"], state["data"])
-    ours = is_built_in(type(decision))
-    if ours and getattr(decision, "ruled", False):
-        return None
-    concluded = ours and getattr(decision, "altered", False)
-    match decision:
-        case Reply():
-            return Exchange(sent(state, decision), bare(decision), concluded=concluded)
-        case Observe():
-            slot = open_call(state, decision.call_id)
-            if slot is not None and slot.held is None:  # or else a person gave the result
-                return Exchange(decision.request or slot.call, bare(decision), concluded=concluded)
-        case Listed():
-            same = (known for known in state["setup"].listed if known.source == decision.source)
-            listed = next(same, decision) if decision.tools is None else decision
-            return Exchange(ListTools(decision.source), listed)
-        case Compact():
-            return Exchange(untold, Finish(decision.summary, usage=decision.usage), optional=True)
-        case _ if state["status"] in RUNNING and _may_answer(decision, concluded):
-            return Exchange(untold, decision, optional=True, concluded=True)
-    return None
+def asked_by(job: Job) -> Asked:
+    """What a job asks of the world, as a value that no caller can change."""
+    effect = job.effect
+    if isinstance(effect, Think):
+        return _frozen_request(effect)
+    if isinstance(effect, Invoke):
+        return job.written or effect.call  # recordings match a call as it was written
+    if isinstance(effect, ListTools):
+        return effect
+    return Custom(type(effect).__name__, to_text(effect))
 
 
-def _may_answer(decision: Decision, altered: bool) -> bool:
-    """Whether a user's own effect, or a function in `Then`, could have given this decision."""
-    if type(decision) is Halt:
-        return altered
-    return not isinstance(
-        decision, Ask | Configure | Resume | Hold | Approve | Deny | Steer | Interrupt
-    )
+def _frozen_request(think: Think) -> Think:
+    if isinstance(think.messages, list):
+        think = evolve(think, messages=tuple(think.messages))
+    if isinstance(think.tools, list):
+        think = evolve(think, tools=tuple(think.tools))
+    if isinstance(think.settings, dict):
+        think = evolve(think, settings=frozen(think.settings, "settings"))
+    return think
 
 
-def bare(decision: Decision) -> Decision:
-    """The decision without the notes that the loop added to what the world answered."""
-    if isinstance(decision, Observe):
-        doubt = decision.doubt and evolve(decision.doubt, key="")
-        return evolve(decision, request=None, after=(), validated=None, settles=None, doubt=doubt)
-    if isinstance(decision, Hold):
-        return evolve(decision, doubt=None)
-    return evolve(decision, request=None) if isinstance(decision, Reply) else decision
+def described(asked: Asked) -> str:
+    """A request in a few words.
 
-
-def trace_of(lane: Lane) -> Trace[str]:
-    """A lane as a trace, to look at. It sets each exchange's `index`.
-
-    What rules and people decided is not in a recording, so it shows only as the model saw it.
+    >>> described(Think(turn=2)), described(Call("add", {"a": 1}))
+    ('model call 3', 'the call add {"a": 1}')
     """
-    trace: Trace[str] = Trace()
-    for exchange in lane:
-        for decisions in (_leading_to, _answering):
-            exchange.index = len(trace)
-            for decision in decisions(exchange, trace.state):
-                if isinstance(decision, Reply):
-                    trace = _ready_to_reply(trace)
-                with suppress(InvalidDecision):
-                    trace = trace.then(decision)
-    return trace
-
-
-def _leading_to(exchange: Exchange, state: State) -> Iterator[Decision]:
-    think = exchange.asked
-    if not isinstance(think, Think):
-        return
-    config = Configure(
-        think.model, think.system, tuple(think.tools), None, None, think.settings, think.output
-    )
-    if config != state["setup"].agent:
-        yield config
-    for m in exchange.news if state["messages"] else think.messages:
-        if m.role == "tool":
-            yield Observe(m.call_id or "", m.content, m.error, images=m.images)
-        elif m.role == "user" and not m.note:
-            yield Ask(m.content, m.images)
-        elif m.role == "assistant" and not state["messages"]:
-            yield Act(m.calls, m.content) if m.calls else Finish(m.content)
-
-
-def _answering(exchange: Exchange, state: State) -> Iterator[Decision]:
-    answer = exchange.answer
-    if isinstance(answer, Failure):
-        yield Halt(f"{answer.kinds[0].rpartition(':')[2]}: {answer.message}")
-    elif isinstance(answer, Observe):  # its decisions may need a team that is not recorded
-        yield evolve(answer, decisions=())
-    else:
-        yield answer
-
-
-def _ready_to_reply(trace: Trace[str]) -> Trace[str]:
-    for slot in trace.state.open_calls:
-        if slot.result is None:
-            trace = trace.then(Observe(slot.call.id, "[Not in the recording.]", error=True))
-    if trace.status == "thinking":
-        return trace
-    return trace.then(Resume() if trace.status == "halted" else Nudge())
+    if isinstance(asked, Think):
+        return f"model call {asked.turn + 1}"
+    if isinstance(asked, Call):
+        return f"the call {clip(brief(asked), 120)}"
+    if isinstance(asked, Custom):
+        return f"the effect {clip(f'{asked.name} {asked.fields}', 120)}"
+    return f"the effect {clip(repr(asked), 120)}"

@@ -1,193 +1,104 @@
-"""Recordings as files: a line for each exchange, which holds only what the lines before it do not.
+"""Recordings as files. docs/formats.md describes their lines."""
 
-A request's messages are ranges of the previous request, as extended by the answers since.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from fagent.core.decisions import Act, Finish, Observe
-from fagent.core.effects import ListTools, Think
-from fagent.core.freezing import EMPTY
-from fagent.core.history import in_common
-from fagent.core.messages import Call, Message, ToolSpec
+from fagent.core.errors import FormatError
 from fagent.core.text import clip
-from fagent.core.values import Json, evolve
 from fagent.store import lines
-from fagent.store.codec import codec, leniently, to_json
 from fagent.store.files import DAMAGE
 from fagent.store.lines import PathLike
-from fagent.testing.recordings.exchanges import Custom, Exchange, Failure, Lane
+from fagent.testing.recordings.exchanges import Lane
+from fagent.testing.recordings.format_1 import guess_pasts
+from fagent.testing.recordings.reading import Reader
+from fagent.testing.recordings.writing import Writer
 
-_SETUP = {"model": str, "system": str, "settings": Json, "output": str | None}
-_PLAIN: dict[str, Any] = {"Call": Call, "ListTools": ListTools, "Custom": Custom}
-_PIECES = tuple[range | Message, ...]
-_DELTAS = tuple[str, ...]
-
-
-@dataclass
-class _Page:
-    """What the lines so far have said."""
-
-    think: Think = field(default_factory=lambda: Think(messages=EMPTY))
-    since: list[Message] = field(default_factory=list)
-    tools: dict[str, ToolSpec] = field(default_factory=dict)
-
-    def turn_over(self, exchange: Exchange) -> None:
-        asked, answer = exchange.asked, exchange.answer
-        if isinstance(asked, Think):
-            self.think, self.since = asked, []
-        if isinstance(answer, Act | Finish):
-            # As `step` names them today, but spelled out: stored files depend on it.
-            numbered = enumerate(getattr(answer, "calls", ()))
-            calls = tuple(
-                c if c.id else evolve(c, id=f"call_{self.think.turn}_{n}") for n, c in numbered
-            )
-            self.since.append(Message("assistant", answer.text, calls, opaque=answer.opaque))
-        elif isinstance(answer, Observe) and isinstance(asked, Call):
-            images = tuple(answer.images)
-            self.since.append(
-                Message("tool", answer.content, (), asked.id, asked.name, answer.error, images)
-            )
-
-    def __len__(self) -> int:
-        return len(self.think.messages) + len(self.since)
-
-    def __getitem__(self, at: int) -> Message:
-        earlier = self.think.messages
-        return earlier[at] if at < len(earlier) else self.since[at - len(earlier)]
+# Each of git's conflict markers, and the sides of the merge that the lines after it belong to
+_SIDES = {
+    "<<<<<<<": {"ours"},
+    "|||||||": set(),
+    "=======": {"theirs"},
+    ">>>>>>>": {"ours", "theirs"},
+}
 
 
-def write(path: PathLike, lanes: Sequence[Lane], masked: Callable[[Any], Any]) -> None:
-    records = [masked(record) for record in _records(lanes)]
-    lines.write(path, [lines.header("recording", lines=len(records)), *records])
+@dataclass(frozen=True)
+class Recording:
+    """What a file holds. It is `unverified` if its replies were given to other requests."""
+
+    lanes: Sequence[Lane] = ()
+    unverified: bool = False
 
 
-def _records(lanes: Sequence[Lane]) -> Iterator[dict[str, Any]]:
-    page = _Page()
-    for lane in filter(None, lanes):
-        yield {"type": "Run"}
-        for exchange in lane:
-            asked = exchange.asked
-            if isinstance(asked, Think):
-                yield from _setup_records(page, asked)
-                record = {
-                    "turn": asked.turn,
-                    "messages": codec(_PIECES).encode(_pieces(page, asked.messages)),
-                }
-            else:
-                record = codec(_PLAIN[type(asked).__name__]).encode(asked)
-            yield {"type": type(asked).__name__, **record, **_outcome(exchange)}
-            page.turn_over(exchange)
+def write(path: PathLike, recording: Recording, writer: Writer) -> None:
+    """Write a recording, atomically."""
+    mark = [{"type": "Unverified"}] if recording.unverified else []
+    lines.write(path, [lines.header("recording"), *mark, *writer.lines(recording.lanes)])
 
 
-def _setup_records(page: _Page, think: Think) -> Iterator[dict[str, Any]]:
-    changed = {}
-    for name, hint in _SETUP.items():
-        old, new = getattr(page.think, name), getattr(think, name)
-        if old is not new and repr(codec(hint).encode(old)) != repr(
-            data := codec(hint).encode(new)
-        ):
-            changed[name] = data
-    if think.tools is not page.think.tools and tuple(think.tools) != tuple(page.think.tools):
-        changed["tools"] = [spec.name for spec in think.tools]
-        for spec in think.tools:
-            if page.tools.get(spec.name) != spec:
-                page.tools[spec.name] = spec
-                yield {"type": "Tool", **codec(ToolSpec).encode(spec)}
-    if changed:
-        yield {"type": "Setup", **changed}
+def read(path: PathLike) -> Recording:
+    """Read a recording of any format. A `FormatError` names the line that is damaged."""
+    return _recording(path, lines.read(path), forgiving=False)
 
 
-def _pieces(page: _Page, messages: Sequence[Message]) -> list[Any]:
-    stop = in_common(page.think.messages, messages)
-    places = {page[at]: at for at in range(stop, len(page))}
-    pieces: list[Any] = [range(stop)] if stop else []
-    for message in map(messages.__getitem__, range(stop, len(messages))):
-        if pieces and type(pieces[-1]) is range and stop < len(page) and page[stop] == message:
-            pieces[-1] = range(pieces[-1].start, stop := stop + 1)
-        elif (at := places.get(message)) is not None:
-            pieces.append(range(at, stop := at + 1))
-        else:
-            pieces.append(message)
-    return pieces
+def read_to_mend(path: PathLike) -> Recording:
+    """Read what is left of a recording after a merge: the lanes of both sides of its conflicts.
+
+    No model was ever sent the merged requests, so it is unverified. Its tools' results still hold.
+    """
+    sides = [_recording(path, _side(path, side), forgiving=True) for side in ("ours", "theirs")]
+    return Recording([lane for side in sides for lane in side.lanes], unverified=True)
 
 
-def _outcome(exchange: Exchange) -> dict[str, Any]:
-    answer = exchange.answer
-    if isinstance(answer, Failure):
-        outcome = {"failure": codec(Failure).encode(answer)}
-    else:  # timings would change every line each time it is recorded
-        outcome = {"answer": {key: v for key, v in to_json(answer).items() if key != "seconds"}}
-    if exchange.deltas is not None:
-        outcome["deltas"] = list(exchange.deltas)
-    more = {"inner": list(_records(exchange.inner)), "optional": exchange.optional}
-    return outcome | {key: value for key, value in more.items() if value}
+def has_conflicts(path: PathLike) -> bool:
+    """Whether git has left conflict markers in a recording."""
+    content = Path(path).read_bytes()
+    return b"<<<<<<<" in content and any(line[:7] == b"<<<<<<<" for line in content.splitlines())
 
 
-def read(path: PathLike) -> list[Lane]:
-    records = lines.read(path)
+def is_recording(path: PathLike) -> bool:
+    """Whether a file begins as a recording does. It may be damaged further on."""
+    with open(path, "rb") as file:
+        return b'"fagent":"recording"' in file.read(300).replace(b" ", b"")
+
+
+def _side(path: PathLike, side: str) -> Iterator[tuple[int, Any]]:
+    is_shown = True
+    text = Path(path).read_text("utf-8-sig", "surrogateescape")
+    for number, line in enumerate(text.split("\n"), 1):
+        if line[:7] in _SIDES:
+            is_shown = side in _SIDES[line[:7]]
+        elif is_shown and line.strip():
+            try:
+                yield number, lines.parse(line)
+            except FormatError as error:
+                raise lines.damaged(path, number, error) from None
+
+
+def _recording(path: PathLike, records: Iterator[tuple[int, Any]], forgiving: bool) -> Recording:
     number, header = next(records, (1, dict[str, Any]()))
     lines.check_header(path, number, header, "recording")
-    page, lanes = _Page(), list[Lane]()
-    for number, record in lines.counted(path, records, header.get("lines"), number):  # noqa: B020
+    is_format_1 = "lines" in header  # which counts its lines, and has no last line to end it
+    body: Iterable[tuple[int, Any]] = records
+    if is_format_1 and not forgiving:
+        body = lines.counted(path, records, header["lines"], number)
+    reader = Reader()
+    for number, record in body:
         try:
-            _take(record, page, lanes)
+            reader.take(record)
         except DAMAGE as error:
-            cause = f"it is not part of a recording ({clip(repr(error), 200)}); record it again"
-            raise lines.damaged(path, number, cause) from None
-    return lanes
+            # To pass over a call would be to forget a write, which could then run again.
+            if not (forgiving and _is_about_the_model(record)):
+                cause = f"it is not part of a recording ({clip(repr(error), 200)}); record it again"
+                raise lines.damaged(path, number, cause) from None
+    if is_format_1:
+        guess_pasts(reader.lanes)
+    elif not reader.has_ended:
+        raise lines.damaged(path, number, "the file is cut short: its last line is missing")
+    return Recording(reader.lanes, reader.unverified)
 
 
-def _take(record: Any, page: _Page, lanes: list[Lane]) -> None:
-    kind = record.pop("type")
-    if kind == "Run":
-        lanes.append([])
-    elif kind == "Tool":
-        page.tools[record["name"]] = codec(ToolSpec).decode(record)
-    elif kind == "Setup":
-        tools = (
-            tuple(map(page.tools.__getitem__, record.pop("tools")))
-            if "tools" in record
-            else page.think.tools
-        )
-        changed = {name: codec(_SETUP[name]).decode(data) for name, data in record.items()}
-        page.think = evolve(page.think, tools=tools, **changed)
-    else:
-        lanes[-1].append(exchange := _exchange(kind, record, page))
-        page.turn_over(exchange)
-
-
-def _exchange(kind: str, record: Any, page: _Page) -> Exchange:
-    failed = "failure" in record
-    answer = (
-        codec(Failure).decode(record.pop("failure")) if failed else leniently(record.pop("answer"))
-    )
-    deltas = codec(_DELTAS).decode(record.pop("deltas")) if "deltas" in record else None
-    inner_page, inner = _Page(), list[Lane]()
-    for nested in record.pop("inner", ()):
-        _take(nested, inner_page, inner)
-    optional = bool(record.pop("optional", False))
-    if kind != "Think":
-        return Exchange(codec(_PLAIN[kind]).decode(record), answer, deltas, inner, optional)
-    pieces = codec(_PIECES).decode(record["messages"])
-    think = evolve(
-        page.think, messages=_joined(page, pieces), turn=codec(int).decode(record["turn"])
-    )
-    news = [piece for piece in pieces if type(piece) is Message]
-    return Exchange(think, answer, deltas, inner, optional, news=news)
-
-
-def _joined(page: _Page, pieces: Sequence[Any]) -> Sequence[Message]:
-    messages, earlier = EMPTY, page.think.messages
-    if sum(len(piece) for piece in pieces if type(piece) is range) > len(page) + len(pieces):
-        raise ValueError("its ranges hold more messages than there are")
-    for piece in pieces:
-        if type(piece) is Message:
-            messages = messages.append(piece)
-            continue
-        if not messages and piece.start == 0 and piece.stop >= len(earlier):
-            messages, piece = earlier, piece[len(earlier) :]  # type: ignore[assignment]
-        messages = messages.extend([page[at] for at in piece])
-    return messages
+def _is_about_the_model(record: Any) -> bool:
+    return isinstance(record, dict) and record.get("type") in ("Think", "Setup")

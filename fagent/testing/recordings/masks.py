@@ -1,152 +1,235 @@
-"""Text that must not count: secrets, which are never written, and parts that vary."""
+"""Text that must not count: secrets, which are never written, and parts that vary.
 
-import json
+`fagent.secrets` finds the secrets. This puts a mark in the place of each, from which a replay can
+put today's value back:
+
+    <secret:API_KEY>         the value of a variable
+    <secret:API_KEY:json>    that value, escaped
+    <secret:API_KEY:0-20>    a part of it, where a result was cut or a page ended
+    <secret:#5be1>           a key that has no name, and was recognised by its shape
+"""
+
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import is_dataclass
 from functools import lru_cache, partial
-from itertools import product
+from hashlib import sha256
 from typing import Any, TypeAlias
-from urllib.parse import quote
 
 from pyrsistent import PMap, PVector, pmap
 
+from fagent import secrets as masker
 from fagent.core.errors import UsageError
+from fagent.core.messages import File, Image
 from fagent.core.values import evolve, is_built_in
 
 Secrets: TypeAlias = Mapping[str, str] | Iterable[str]
 Vary: TypeAlias = Iterable[str | re.Pattern[str] | Callable[[str], str]]
 
-_SHORTEST = 12  # a shorter value in the environment could be an ordinary word
-_SECRET_NAME = re.compile(
-    r"KEY(?!BOARD|MAP|RING|CHAIN)|TOKEN(?!IZER)|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|COOKIE|BEARER"
-    r"|WEBHOOK|AUTHORIZATION|CONNECTION_STRING|(^|_)(PASS|PAT|DSN)(_|$)|_(AUTH|PWD)$",
-    re.IGNORECASE,
-)
-_URL_NAME = re.compile(r"UR[LI]|PROXY", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:(\S+)@")
-_ESCAPES: dict[str, Callable[[str], str]] = {
-    "": str,
-    ":json": lambda value: json.dumps(value, ensure_ascii=False)[1:-1],
-    ":ascii": lambda value: json.dumps(value)[1:-1],
-    ":repr": lambda value: repr(value)[1:-1],
-    ":url": partial(quote, safe="", errors="surrogatepass"),
-}
-_MARK = re.compile(r"<secret:([^:<>]+)[:a-z]*>")
-_CUT = re.compile(r"\n\[")  # where a result says that it has been cut
-
-
-@lru_cache(maxsize=4096)
-def _suspect(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name) or _URL_NAME.search(name))
+_MARK = re.compile(r"<secret:(?P<label>[^:<>]+)(?P<escapes>[:a-z]*)(?::(?P<part>\d+-\d+))?>")
+_SPLITTABLE = 8  # the parts of a shorter secret are too likely to be ordinary text
+# Where a piece of a longer text may begin and end, each with the shortest part that is masked
+# there. A result's own edges are surer signs than a line's, or those of a string inside JSON.
+_STARTS = ((re.compile(r"\A|(?<= shown\.\]\n)"), 4), (re.compile(r"(?<=[\n\"'])"), 8))
+_ENDS = ((re.compile(r"\Z|\n\["), 4), (re.compile(r"[\n\"'…]|\\n|\.\.\."), 8))
 
 
 class Masks:
-    """`secrets` are values, names of environment variables, or a mapping of labels to values."""
+    """`secrets` are values, names of environment variables, or a mapping of labels to values.
 
-    def __init__(self, secrets: Secrets = (), vary: Vary = (), environment: bool = True) -> None:
+    >>> masks = Masks({"PIN": "4711"})
+    >>> masks.hidden("The PIN is 4711."), masks.revealed("It is <secret:PIN>.")
+    ('The PIN is <secret:PIN>.', 'It is 4711.')
+    """
+
+    def __init__(self, secrets: Secrets = (), vary: Vary = (), for_file: bool = True) -> None:
         if isinstance(secrets, str) or isinstance(vary, str | re.Pattern) or callable(vary):
             raise UsageError("secrets= and vary= are lists: write secrets=[value], vary=[pattern].")
+        self.for_file = for_file  # a trace in memory holds no marks, and needs none
         self._given = dict(secrets) if isinstance(secrets, Mapping) else list(secrets)
         self._vary = [v if callable(v) else partial(re.compile(v).sub, "<varies>") for v in vary]
-        self._environment = environment
-        self._marks: dict[str, str] = {}  # by secret; a secret that has been changed stays here
-        self._secrets: dict[str, str] = {}  # by mark
-        self._seen: dict[str, str] = {}
-        self._pattern: re.Pattern[str] | None = None
+        self._today: dict[str, str] = {}  # each secret, by its label
+        self._labels: dict[str, str] = {}  # by secret; one that has been changed stays here
+        self._marks: dict[str, str] = {}  # by each spelling of each of those
+        self._by_shape: dict[str, str] = {}  # the keys that have been met, by their labels
+        self._pattern = _MARK
         self.refresh()
 
     def refresh(self) -> bool:
         """Look at the environment again, as a test may set a key half-way. True if it changed."""
-        found = self._found()
-        if found == self._seen:
+        found = self._found() if self.for_file else {}
+        if found == self._today:
             return False
-        self._seen = found
+        self._today = found
         for label, secret in sorted(found.items()):
-            if len(secret) < _SHORTEST and label in os.environ and label not in self._given:
-                continue
-            # It may stand in a call's arguments, a URL or a repr, and that inside JSON.
-            for (outer, wrap), (inner, escape) in product(_ESCAPES.items(), repeat=2):
-                self._marks.setdefault(
-                    text := wrap(escape(secret)), mark := f"<secret:{label}{inner}{outer}>"
-                )
-                self._secrets[mark] = text
-        if self._marks:
-            texts = sorted(self._marks, key=len, reverse=True)
-            self._pattern = re.compile("|".join([_MARK.pattern, *map(re.escape, texts)]))
+            self._labels.setdefault(secret, label)
+            for escapes, text in masker.spellings(secret).items():
+                self._marks.setdefault(text, f"<secret:{label}{escapes}>")
+        self._pattern = re.compile(f"{_MARK.pattern}|{masker.pattern_of(self._marks).pattern}")
         return True
 
     def _found(self) -> dict[str, str]:
-        found = {}
-        for name in filter(_suspect, list(os.environ) if self._environment else ()):
-            value = os.environ.get(name, "").strip()
-            password = _URL_PASSWORD.search(value)
-            if password or _SECRET_NAME.search(name):
-                found[name] = value
-            if password and len(password[1]) >= _SHORTEST:
-                found[f"{name}.password"] = password[1]
+        found = masker.environment_secrets()
+        for number, secret in enumerate(masker.added_secrets(), 1):
+            found[f"added.{number}"] = secret
         if isinstance(self._given, dict):
             found |= self._given
         else:
-            found |= {str(n): os.environ.get(text, text) for n, text in enumerate(self._given, 1)}
+            for number, text in enumerate(self._given, 1):
+                found[str(number)] = os.environ.get(text, text)
         return {label: secret for label, secret in found.items() if secret}
-
-    @property
-    def secret(self) -> bool:
-        return bool(self._marks)
 
     def hidden(self, value: Any) -> Any:
         """The value with a mark in the place of each secret."""
-        return _with_text(self._hide, value) if self._marks else value
+        return _with_text(self._hide, value) if self.for_file else value
 
     def revealed(self, value: Any) -> Any:
-        """The value with today's secret in the place of each mark."""
-        reveal = partial(_MARK.sub, lambda mark: self._secrets.get(mark[0], mark[0]))
-        return _with_text(reveal, value) if self._marks else value
+        """The value with today's secret in the place of each mark, if there is one today."""
+        if not self.for_file:
+            return value
+        return _with_text(partial(_MARK.sub, lambda mark: self._meant(mark) or mark[0]), value)
 
-    def steady(self, value: Any) -> Any:
-        """The value as it is compared: no secrets, and nothing that varies."""
-        return _with_text(self._steady, value) if self._environment or self._vary else value
+    def normalised(self, value: Any) -> Any:
+        """The value as it is compared: with no secrets, and nothing that varies."""
+        return _with_text(self._normalise, value) if self.for_file or self._vary else value
+
+    def digest(self, text: str) -> str:
+        """A short digest of a text, to which neither secrets nor parts that vary contribute."""
+        bare = _MARK.sub("", self._normalise(text))
+        return sha256(bare.encode(errors="backslashreplace")).hexdigest()[:12]
 
     def _hide(self, text: str) -> str:
-        assert self._pattern is not None
-        text = self._pattern.sub(lambda found: self._marks.get(found[0], found[0]), text)
-        for cut in reversed(list(_CUT.finditer(text))) if "\n[" in text else ():
-            for secret in self._marks:
-                start = text.rfind(secret[:8], max(cut.start() - len(secret), 0), cut.start())
-                if start >= 0 and secret.startswith(text[start : cut.start()]):
-                    text = f"{text[:start]}<secret:cut>{text[cut.start() :]}"
-                    break
+        if self._marks:
+            text = self._pattern.sub(lambda found: self._marks.get(found[0], found[0]), text)
+        for secret, label in self._labels.items():
+            for start, part in reversed(_parts_of(secret, text)):
+                mark = f"<secret:{label}:{part.start}-{part.stop}>"
+                text = text[:start] + mark + text[start + len(part) :]
+        for start, end in reversed(masker.keys_in(text)):
+            key = text[start:end]
+            if "<secret:" not in key:
+                label = "#" + sha256(key.encode(errors="backslashreplace")).hexdigest()[:4]
+                self._by_shape[label] = key
+                text = f"{text[:start]}<secret:{label}>{text[end:]}"
         return text
 
-    def _steady(self, text: str) -> str:
-        text = self._hide(text) if self._marks else text
-        if "<secret:" in text:
-            text = _MARK.sub(self._counterpart, text)
+    def _meant(self, mark: re.Match[str]) -> str:
+        """What a mark stands for today. Its variable may be unset, or hold a short stand-in."""
+        label = mark["label"]
+        secret = self._today.get(label) or self._by_shape.get(label) or os.environ.get(label, "")
+        if mark["part"]:
+            start, stop = map(int, mark["part"].split("-"))
+            return secret[start:stop]
+        return masker.spellings(secret).get(mark["escapes"], secret)
+
+    def _normalise(self, text: str) -> str:
+        if self.for_file:
+            text = self._hide(text)
+            if "<secret:" in text:
+                text = _MARK.sub(_as_compared, self._hide(_MARK.sub(self._if_named, text)))
         for change in self._vary:
             text = change(text)
         return text
 
-    def _counterpart(self, mark: re.Match[str]) -> str:
-        """Escaped or not, it is one secret. Today it may be unset, or a short stand-in."""
-        today = self._seen.get(mark[1], "")
-        return f"<secret:{mark[1]}>" if today in self._marks else today
+    def _if_named(self, mark: re.Match[str]) -> str:
+        return mark[0] if mark["label"].startswith("#") else self._meant(mark)
+
+
+def _as_compared(mark: re.Match[str]) -> str:
+    """Escaped or not, it is one secret. A key with no name may be any other such key today."""
+    return "<secret:#>" if mark["label"].startswith("#") else f"<secret:{mark['label']}>"
+
+
+def _parts_of(secret: str, text: str) -> list[tuple[int, range]]:
+    """Where a text holds a part of a secret that a cut has split, and which part that is.
+
+    >>> _parts_of("0123456789abcdef", "the key is 012345"), _parts_of("0123456789abcdef", "cdef.")
+    ([(11, range(0, 6))], [(0, range(12, 16))])
+    """
+    if len(secret) < _SPLITTABLE:
+        return []
+    found = []
+    searched_to = 0
+    for hit in re.finditer(_any_four_of(secret), text):
+        if hit.start() < searched_to:
+            continue
+        start, part = _longest_part(secret, text, hit.start(), searched_to)
+        if _is_cut_off(secret, text, start, part) and not _is_inside_mark(text, start):
+            found.append((start, part))
+            searched_to = start + len(part)
+    return found
+
+
+@lru_cache(maxsize=256)
+def _any_four_of(secret: str) -> str:
+    """A pattern that finds each part of 7 characters or more, and the first and last four."""
+    starts = [*range(0, len(secret) - 3, 4), len(secret) - 4]
+    return "(?=" + "|".join(re.escape(secret[start : start + 4]) for start in starts) + ")"
+
+
+def _longest_part(secret: str, text: str, at: int, floor: int) -> tuple[int, range]:
+    """The longest part of the secret that the text has around `at`, from `floor` on."""
+    best = (at, range(0))
+    place = secret.find(text[at : at + 4])
+    while place >= 0:
+        ahead = _shared_length(secret[place:], text[at : at + len(secret)])
+        before = text[max(floor, at - place) : at]
+        behind = _shared_length(secret[:place][::-1], before[::-1])
+        if behind + ahead > len(best[1]):
+            best = (at - behind, range(place - behind, place + ahead))
+        place = secret.find(text[at : at + 4], place + 1)
+    return best
+
+
+def _shared_length(one: str, other: str) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def _is_cut_off(secret: str, text: str, start: int, part: range) -> bool:
+    """Whether each end of the part is the secret's own, or lies where a text may have been cut."""
+    end = start + len(part)
+    starts_well = any(edge.match(text, start) and len(part) >= least for edge, least in _STARTS)
+    ends_well = any(edge.match(text, end) and len(part) >= least for edge, least in _ENDS)
+    if part.start == 0:
+        return ends_well and len(part) < len(secret)
+    if part.stop == len(secret):
+        return starts_well
+    return starts_well and ends_well and len(part) >= _SPLITTABLE
+
+
+def _is_inside_mark(text: str, at: int) -> bool:
+    return text.rfind("<secret:", 0, at) > text.rfind(">", 0, at)
 
 
 def _with_text(change: Callable[[str], str], value: Any) -> Any:
     """JSON data or a value of fagent's own, with every text in it changed."""
     if isinstance(value, str):
         return change(value)
-    if isinstance(value, list | tuple | PVector):
-        return (list if type(value) is list else tuple)(_with_text(change, item) for item in value)
-    if isinstance(value, dict | PMap):
-        items = {
-            change(key) if len(key) >= _SHORTEST else key: _with_text(change, item)
-            for key, item in value.items()
-        }
-        return items if type(value) is dict else pmap(items)
+    if isinstance(value, list):
+        return [_with_text(change, item) for item in value]
+    if isinstance(value, tuple | PVector):
+        return tuple(_with_text(change, item) for item in value)
+    if isinstance(value, dict):
+        return _with_text_in_items(change, value)
+    if isinstance(value, PMap):
+        return pmap(_with_text_in_items(change, value))
+    if isinstance(value, Image | File) and value.data:
+        return value  # base64, in which a short password would be found by chance
     if is_dataclass(value) and is_built_in(type(value)):
-        parts = {k: _with_text(change, v) for k, v in vars(value).items() if v and k != "role"}
-        return evolve(value, **parts)
+        parts = {name: part for name, part in vars(value).items() if part and name != "role"}
+        return evolve(value, **{name: _with_text(change, part) for name, part in parts.items()})
     return value
+
+
+def _with_text_in_items(change: Callable[[str], str], items: Mapping[str, Any]) -> dict[str, Any]:
+    """A password such as "user" or "text" must leave the file's own words as they are."""
+    if "media_type" in items and "data" in items:
+        return dict(items)
+    changed = {}
+    for key, item in items.items():
+        is_own_word = key in ("type", "role") and isinstance(item, str) and item.isalpha()
+        new_key = change(key) if len(key) >= 12 else key
+        changed[new_key] = item if is_own_word else _with_text(change, item)
+    return changed

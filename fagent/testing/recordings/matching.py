@@ -1,163 +1,148 @@
-"""The matcher: it finds a recorded answer by what was asked, and says why there is none."""
+"""The matcher: it finds a recorded exchange by what was asked."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from typing import Any
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Sequence
 
 from fagent.core.effects import Think
-from fagent.core.history import in_common
-from fagent.core.messages import Call, Message, canonical
-from fagent.core.text import clip
-from fagent.core.values import evolve, json_text, plain
-from fagent.render.diff import Change, brief, differences, message_changes
-from fagent.testing.recordings.exchanges import Asked, Custom, Exchange, Lane, Untold
+from fagent.core.messages import Call, canonical
+from fagent.core.values import evolve
+from fagent.loop.jobs import Job
+from fagent.testing.recordings.conversations import Conversation
+from fagent.testing.recordings.exchanges import Asked, Exchange, Lane, all_lanes
+from fagent.testing.recordings.keys import Keys
 from fagent.testing.recordings.masks import Masks
-
-_SETUP = ("model", "system", "tools", "settings", "output")
+from fagent.testing.recordings.pasts import Marks
+from fagent.tools.kinds import validate
 
 
 class Matcher:
     """A recording's exchanges, and which of them have been used."""
 
-    def __init__(self, lanes: Sequence[Lane], masks: Masks) -> None:
-        self.lanes, self.masks = lanes, masks
+    def __init__(self, lanes: Sequence[Lane], masks: Masks, marks: Marks) -> None:
+        self.lanes = lanes
+        self.masks = masks
+        self.marks = marks
         self.used: set[Exchange] = set()
+        self.spent: set[Exchange] = set()  # those of a trace that lie before a replay's start
+        self.lane_of: dict[Exchange, Lane] = {}
+        self.request_before: dict[Exchange, Exchange | None] = {}  # the model call, in its lane
+        self.request_after: dict[Exchange | None, Exchange] = {}
+        for lane in all_lanes(lanes):
+            request = None
+            for exchange in lane:
+                self.lane_of[exchange] = lane
+                self.request_before[exchange] = request
+                if isinstance(exchange.asked, Think):
+                    if request is not None:
+                        self.request_after[request] = exchange
+                    request = exchange
         self.index()
 
     def index(self) -> None:
         """Key the exchanges. The keys depend on the masks, so this follows any change in them."""
-        self._numbers: dict[Hashable, int] = {}
-        self._remembered: dict[Hashable, Any] = {}  # by ids, each beside the value that has the id
-        self._waiting: dict[Hashable, dict[Exchange, None]] = defaultdict(dict)
-        self._last: dict[Hashable, Exchange] = {}
-        self._placed: dict[tuple[Exchange | None, Hashable, str], Exchange] = {}
-        for lane in _nested(self.lanes):
-            think = None
-            for exchange in lane:
-                key = self._key(asked := exchange.asked)
-                if exchange not in self.used:
-                    self._waiting[key][exchange] = None
-                self._last[key] = exchange
-                if type(asked) is Think:
-                    think = exchange
-                elif type(asked) is Call:
-                    self._placed[think, key, asked.id] = exchange
+        self.keys = Keys(self.masks, self.marks)
+        self._equal: defaultdict[Hashable, list[Exchange]] = defaultdict(list)
+        self._queues: defaultdict[Hashable, deque[Exchange]] = defaultdict(deque)
+        for exchange, before in self.request_before.items():
+            key = self.keys.of(exchange.asked)
+            self._equal[key].append(exchange)
+            for name in _queue_names(key, exchange.asked, before, exchange.case):
+                self._queues[name].append(exchange)
+
+    def equal_to(self, asked: Asked) -> list[Exchange]:
+        """Each exchange that asked the same, used or not."""
+        return self._equal.get(self.keys.of(asked), [])
 
     def take(
-        self, asked: Asked, after: Exchange | None = None, again: bool = False
+        self, asked: Asked, conversation: Conversation, fits: Callable[[Exchange], bool] = bool
     ) -> Exchange | None:
-        """The recorded exchange for a request, which is then used.
+        """The unused exchange that asked the same, and that fits. It is then used."""
+        key = self.keys.of(asked)
+        if isinstance(asked, Think) and key not in self._equal:
+            key = self.keys.of(evolve(asked, model=""))  # as a log from elsewhere has it
+        for name in _queue_names(key, asked, conversation.recorded_request, conversation.case):
+            queue = self._queues.get(name, deque())
+            while queue and queue[0] in self.used:
+                queue.popleft()
+            for exchange in queue:
+                if exchange not in self.used and fits(exchange):
+                    self.use(exchange, conversation)
+                    return exchange
+        return None
 
-        Of equal calls, the one that followed the model call `after` comes first. With `again`, a
-        request made more often than it was recorded gets its last answer once more.
+    def use(self, exchange: Exchange, conversation: Conversation) -> None:
+        """Note that a conversation has had an exchange, and so stands there in the recording."""
+        self.used.add(exchange)
+        conversation.given.add(exchange)
+        if isinstance(exchange.asked, Think):
+            conversation.recorded_request = exchange
+            conversation.recorded_lane = self.lane_of[exchange]
+
+    def after_same_writes(self, now: Exchange, conversation: Conversation) -> Exchange | None:
+        """A result for a conversation that has left the recording (law 14).
+
+        The nth repeat of a call gets the nth recorded result, and then the last. Those of the
+        conversation's own lane come first.
         """
-        key = self._key(asked)
-        if type(asked) is Think and not self._waiting.get(key):
-            key = self._key(evolve(asked, model=""))
-        waiting = self._waiting.get(key, {})
-        found = self._placed.get((after, key, asked.id)) if type(asked) is Call else None
-        if found not in waiting:
-            found = next(iter(waiting), None)
-        if found is None:
-            return self._last.get(key) if again else None
-        del waiting[found]
-        self.used.add(found)
-        return found
+        found = [
+            exchange
+            for exchange in self.equal_to(now.asked)
+            if exchange.reached_tool and self.keys.same_writes(exchange.past, now.past)
+        ]
+        own = [each for each in found if self.lane_of[each] is conversation.recorded_lane]
+        found = own or found
+        if not found:
+            return None
+        fresh = [each for each in found if each not in conversation.given]
+        fresh = [each for each in fresh if each not in self.spent]
+        same_id = [each for each in fresh if each.asked == now.asked]
+        chosen = (same_id or fresh or found[-1:])[0]
+        conversation.given.add(chosen)
+        return chosen
+
+    def recognise(self, job: Job) -> None:
+        """If a call is not recorded as written, look for one that gives its tool the same values.
+
+        A model may write 7 once and "7" the next time, and a rule may now write out a default.
+        """
+        call = job.written
+        if call is None or job.validated is None or self.equal_to(call):
+            return
+        wanted = self.masks.normalised(canonical(job.validated.call))
+        for key, (first, *_) in self._equal.items():
+            if isinstance(key, Call) and isinstance(first.asked, Call) and key.name == call.name:
+                as_run = _as_run(self.masks.revealed(first.asked), job)
+                if self.masks.normalised(as_run) == wanted:
+                    self.keys.alias(call, first.asked)
+                    return
 
     def tools(self) -> set[str]:
         """The names of the tools that were offered or called."""
-        asked = [exchange.asked for lane in _nested(self.lanes) for exchange in lane]
-        offers = {id(a.tools): a.tools for a in asked if type(a) is Think}.values()
-        called = {a.name for a in asked if type(a) is Call}
-        return called | {tool.name for tools in offers for tool in tools}
+        asked = [exchange.asked for exchange in self.lane_of]
+        offers = {id(each.tools): each.tools for each in asked if isinstance(each, Think)}
+        called = {each.name for each in asked if isinstance(each, Call)}
+        return called | {tool.name for tools in offers.values() for tool in tools}
 
     def unused(self) -> list[Exchange]:
-        return [x for lane in self.lanes for x in lane if x not in self.used and not x.optional]
-
-    def nearest(self, asked: Asked, after: Exchange | None) -> tuple[Exchange | None, list[Change]]:
-        """The unused exchange that a request most likely was, and what has changed."""
-        firsts = []
-        for lane in _nested(self.lanes):
-            left = [x for x in lane if x not in self.used and type(x.asked) is type(asked)]
-            kin = [x for x in left if getattr(x.asked, "name", "") == getattr(asked, "name", "")]
-            firsts += [(after not in lane, x) for x in (kin or left)[:1]]
-        compared = [(far, self.changes(x.asked, asked), x) for far, x in firsts]
-        _, changes, exchange = min(compared, key=lambda c: (c[0], len(c[1])), default=(0, [], None))
-        return exchange, changes
-
-    def changes(self, recorded: Any, now: Any) -> list[Change]:
-        old, new = self.masks.steady(recorded), self.masks.steady(now)
-        if type(old) is not type(new):
-            return [Change("changed", "decision", _typed(old), _typed(new))]
-        if type(old) is not Think:
-            return list(differences(type(old).__name__, old, new))
-        names = _SETUP if old.model else ("system",)
-        changes = [
-            c for name in names for c in differences(name, getattr(old, name), getattr(new, name))
-        ]
-        changes += message_changes(old.messages, new.messages)
-        return changes or [
-            Change("changed", "call ids or provider fields", _incidentals(old), _incidentals(new))
-        ]
-
-    def _key(self, asked: Asked) -> Hashable:
-        if type(asked) is Think:
-            return self._setup(asked), self._history(asked.messages)
-        if type(asked) is Untold:
-            return asked
-        steady: Any = self.masks.steady(canonical(asked) if type(asked) is Call else asked)
-        return steady  # type: ignore[no-any-return]
-
-    def _number(self, value: Hashable) -> int:
-        return self._numbers.setdefault(value, len(self._numbers))
-
-    def _setup(self, think: Think) -> int:
-        """A log from elsewhere names no model, and its tools and settings are not known either."""
-        key = think.model, think.system, id(think.tools), id(think.settings), think.output
-        if key not in self._remembered:
-            t = self.masks.steady(evolve(think, messages=()))
-            whole = t.model, t.system, tuple(t.tools), json_text(plain(t.settings)), t.output
-            self._remembered[key] = self._number(whole if t.model else (t.system,)), think
-        return self._remembered[key][0]  # type: ignore[no-any-return]
-
-    def _history(self, messages: Sequence[Message]) -> int:
-        """A running digest: equal histories get one number, at the cost of their new messages."""
-        if not messages:
-            return -1
-        key = "history", id(messages[0])
-        known, numbers = self._remembered.get(key) or ((), [-1])
-        del numbers[in_common(known, messages) + 1 :]
-        for message in map(messages.__getitem__, range(len(numbers) - 1, len(messages))):
-            if id(message) not in self._remembered:
-                self._remembered[id(message)] = self._number(self.masks.steady(message)), message
-            numbers.append(self._number((numbers[-1], self._remembered[id(message)][0])))
-        self._remembered[key] = messages, numbers
-        return numbers[-1]
+        """The exchanges that should have been used by the end, and have not been."""
+        exchanges = (exchange for lane in self.lanes for exchange in lane)
+        return [each for each in exchanges if each not in self.used and not each.optional]
 
 
-def _nested(lanes: Sequence[Lane]) -> Iterator[Lane]:
-    for lane in lanes:
-        yield lane
-        for exchange in lane:
-            if exchange.inner:
-                yield from _nested(exchange.inner)
+def _queue_names(
+    key: Hashable, asked: Asked, request_before: Exchange | None, case: tuple[str, ...]
+) -> list[Hashable]:
+    """Equal requests are told apart by as much of their place as matches, the most first."""
+    names: list[Hashable] = []
+    if request_before is not None:
+        if isinstance(asked, Call):
+            names.append((key, request_before, asked.id))
+        names.append((key, request_before))
+    return [*names, (key, case), (key,)]
 
 
-def _incidentals(think: Think) -> str:
-    return repr([(m.call_id, [call.id for call in m.calls], m.opaque) for m in think.messages])
-
-
-def _typed(decision: Any) -> str:
-    text = brief(decision)
-    return (
-        text if text.startswith(type(decision).__name__) else f"{type(decision).__name__}: {text}"
-    )
-
-
-def described(asked: Asked) -> str:
-    if isinstance(asked, Think):
-        return f"model call {asked.turn + 1}"
-    if isinstance(asked, Call):
-        return f"the call {clip(brief(asked), 120)}"
-    effect = f"{asked.name} {asked.fields}" if isinstance(asked, Custom) else repr(asked)
-    return f"the effect {clip(effect, 120)}"
+def _as_run(call: Call, job: Job) -> Call | None:
+    try:
+        return canonical(validate(job.target.kind, call, job.target.spec).call)
+    except Exception:  # a validator is the user's code, and may raise anything
+        return None

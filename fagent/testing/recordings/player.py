@@ -1,289 +1,361 @@
-"""`Player`: it stands between `perform` and the world, and replays, records or heals."""
+"""`Player`: it stands between `perform` and the world, and decides what becomes of each job.
+
+While a conversation asks what was recorded, it gets the recorded answers. At its first change:
+
+    replay    raises `Divergence`
+    accept    gives a changed request the reply of its counterpart, and raises for anything else
+    heal      asks the model from there on, and keeps law 14 for the tools
+
+To record is to heal an empty recording.
+"""
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from functools import cached_property, partial
+from typing import ClassVar, Literal, NoReturn
 
-from fagent.core.decisions import Decision, Observe, Reply, Unknown
+from fagent.core.decisions import Decision, Listed, Observe, Reply
 from fagent.core.effects import Invoke, ListTools, Think
 from fagent.core.errors import UsageError
-from fagent.core.events import Delta
 from fagent.core.messages import Call
-from fagent.core.text import clip
-from fagent.core.values import evolve, frozen
+from fagent.core.values import evolve
 from fagent.loop.clashes import without_clashes
 from fagent.loop.interceptors import Emit, Proceed
 from fagent.loop.jobs import Concluded, Job
 from fagent.render.diff import Change
-from fagent.store.codec import from_json, to_json
 from fagent.testing.divergence import Divergence
+from fagent.testing.recordings import cuts, safety
+from fagent.testing.recordings.conversations import Conversation
+from fagent.testing.recordings.counterparts import Counterparts, as_recorded, tools_gone
 from fagent.testing.recordings.exchanges import (
-    Asked,
     Custom,
     Exchange,
     Failure,
-    Lane,
-    Untold,
-    trace_of,
+    UnrecordedRequest,
+    described,
 )
-from fagent.testing.recordings.failures import error_of, failure_of
+from fagent.testing.recordings.explaining import changes_between, step_of, why_missing
+from fagent.testing.recordings.files import Recording
+from fagent.testing.recordings.inner_prompts import changed_sources
 from fagent.testing.recordings.masks import Masks
-from fagent.testing.recordings.matching import Matcher, described
-from fagent.tools.results import to_text
-from fagent.tools.table import names_of
+from fagent.testing.recordings.matching import Matcher
+from fagent.testing.recordings.options import Advice, Live, checked_live
+from fagent.testing.recordings.pasts import Marks, Pasts
+from fagent.testing.recordings.playback import NotCutShort, answer_for, capture, play_back
+from fagent.testing.recordings.today import Step, Today
 
-Live: TypeAlias = Literal["tools", "model"] | Collection[Any] | None
-
-
-@dataclass(eq=False)
-class _Thread:
-    """One of today's conversations."""
-
-    exchanges: list[tuple[tuple[int, int], Exchange]] = field(default_factory=list)  # with ranks
-    thinks: int = 0
-    tip: Any = None  # its latest message
-    matched: Exchange | None = None  # its latest model call, in the recording
-    strayed: bool = False  # it has left the recording
-
-    @property
-    def lane(self) -> Lane:
-        ranked = sorted(self.exchanges, key=lambda pair: pair[0])
-        return [exchange for _, exchange in ranked if exchange.answer is not None]
+# Where a divergence is in the recording, what to say of it, and what has changed
+Cause = tuple[Exchange | None, str, Sequence[Change]]
 
 
 class Player:
-    """With `heal`, what is not in the recording runs for real. Without, it is a `Divergence`."""
+    """An interceptor that answers from a recording, and notes today's exchanges."""
+
+    jobs_played: ClassVar[int] = 0  # by all players, so that pytest can tell if a test used none
 
     def __init__(
-        self, lanes: Sequence[Lane], masks: Masks, live: Live, heal: bool, fix: str
+        self,
+        recording: Recording,
+        mode: Literal["replay", "accept", "heal"],
+        live: Live,
+        masks: Masks,
+        advice: Advice,
+        pasts: Pasts,
     ) -> None:
-        self.matcher, self.masks, self.heal, self.fix = Matcher(lanes, masks), masks, heal, fix
-        self.live = _checked(live)
-        if lanes and not heal and isinstance(self.live, frozenset) and self.live:
-            _require_known(self.live, self.matcher.tools())
+        self.mode = mode
+        self.live = checked_live(live)
+        self.masks = masks
+        self.advice = advice
+        self.pasts = pasts
+        self.today = Today(masks, pasts)
         self.divergences: list[Divergence] = []  # the code under test may swallow them
-        self.changed = False
-        self.optional = False  # for the exchanges from now on
-        self._threads: dict[Exchange | None, list[_Thread]] = {}  # by parent
-        self._by_key: dict[Any, _Thread] = {}
-        self._kept: list[Any] = []  # the messages whose ids are keys
+        self.changed = False  # the file should be written again
+        # For a test that has no recording: it finds one that begins with a given exchange.
+        self.adopt: Callable[[Step], Recording | None] | None = None
+        self._marks = Marks()
         self._parent = ContextVar[Exchange | None]("parent", default=None)  # of a run in a tool
-        self._mutex = threading.RLock()
+        self._lock = threading.RLock()
+        self._load(recording)
 
-    async def __call__(self, job: Job, emit: Emit | None, go: Proceed) -> Any:
+    def _load(self, recording: Recording) -> None:
+        self.matcher = Matcher(recording.lanes, self.masks, self._marks)
+        self._asks_everything = recording.unverified and self.mode == "heal"
+        self.unverified = recording.unverified and not self._asks_everything
+        self.changed = self._asks_everything
+        if recording.lanes and self.mode != "heal" and isinstance(self.live, frozenset):
+            known = self.matcher.tools() if self.live else set()
+            if unknown := sorted(self.live - known):
+                raise UsageError(
+                    f"live= names {unknown}, but the recorded tools are {sorted(known)}."
+                )
+
+    @cached_property
+    def _counterparts(self) -> Counterparts:
+        return Counterparts(self.matcher)
+
+    async def __call__(self, job: Job, emit: Emit | None, proceed: Proceed) -> Decision | Concluded:
         __tracebackhide__ = True
-        with self._mutex:
-            if self.masks.refresh():
-                self.matcher.index()
-            thread, now = self._thread(job), Exchange(_asked(job), optional=self.optional)
-            thread.exchanges.append((_rank(thread, job), now))
-            real = self._is_live(job)
-            free = self.live == "model" and real
-            recorded = None if free or thread.strayed else self._recorded(job, now.asked, thread)
-            if recorded is None and not free:
-                self._stray(thread, lambda: self._missing(now.asked, thread))
-        if recorded is not None and not real:
-            now.answer, now.deltas, now.inner = recorded.answer, recorded.deltas, recorded.inner
-            return await self._replayed(recorded, job, emit)
-        answer = await self._really(now, emit, go)
-        if recorded is not None and (changes := self._changes(recorded, answer, job)):
-            what = f"the result of {described(now.asked)} has changed"
-            self._stray(thread, lambda: self.divergence(recorded, what, changes))
-        return answer
-
-    @property
-    def lanes(self) -> list[Lane]:
-        """Today's exchanges."""
-        for parent, threads in self._threads.items():
-            if parent is not None:
-                parent.inner = [thread.lane for thread in threads]
-        return [thread.lane for thread in self._threads.get(None, ())]
+        with self._lock:
+            step = self._begin(job)
+            recorded = self._recorded(step)
+            is_replayed = recorded is not None and not self._is_live(job)
+            if recorded is not None and is_replayed:
+                self.today.replay(step, recorded)
+            else:
+                self.today.run(step)
+        if recorded is not None and is_replayed:
+            return await self._replayed(step, recorded, emit)
+        try:
+            answer = await capture(job, step.now, emit, proceed, self._parent)
+        finally:
+            with self._lock:
+                self.today.end(step)
+        with self._lock:
+            return self._after_running(step, recorded, answer)
 
     def finish(self) -> None:
         """Raise the first divergence, if there was one. An unused exchange is one."""
         __tracebackhide__ = True
         if self.divergences:
             raise self.divergences[0]
-        if self.live != "model" and (unused := self.matcher.unused()):
-            more = f", with {len(unused) - 1:,} more" if len(unused) > 1 else ""
-            what = f"{described(unused[0].asked)} is recorded, and was left unused{more}"
-            self._stray(_Thread(), lambda: self.divergence(unused[0], what))
+        unused = [] if self.live == "model" else self.matcher.unused()
+        if unused:
+            what = f"{described(unused[0].asked)} is recorded, and was left unused"
+            if len(unused) > 1:
+                what += f", with {len(unused) - 1:,} more"
+            self._leave(Conversation(), lambda: (unused[0], what, ()))
 
-    def divergence(
-        self, at: Exchange | None, what: str, changes: Sequence[Change] = ()
-    ) -> Divergence:
-        lanes = self.matcher.lanes
-        lane = next((lane for lane in lanes if at in lane), lanes[-1] if lanes else [])
-        if lane and not lane[-1].index:  # steps are numbered as `fagent show` numbers them
-            trace_of(lane)
-        index = at.index if at else lane[-1].index + 1 if lane else 0
-        return Divergence(index, self.masks.hidden(what), changes, self.fix)
-
-    def _stray(self, thread: _Thread, divergence: Any) -> None:
-        __tracebackhide__ = True
-        if not self.heal:
-            self.divergences.append(error := divergence())
-            raise error
-        thread.strayed = self.changed = True
+    def _begin(self, job: Job) -> Step:
+        Player.jobs_played += 1
+        if self.masks.refresh():
+            self.matcher.index()
+        if self._marks.learn(job):
+            self.matcher.keys.forget_writes()
+        step = self.today.begin(job, self._parent.get())
+        if self.adopt is not None and not isinstance(job.effect, ListTools):
+            self._load(self.adopt(step) or Recording())
+            self.adopt = None
+        if self._asks_everything:
+            step.conversation.has_left = True
+        self.matcher.recognise(job)
+        return step
 
     def _is_live(self, job: Job) -> bool:
+        """Whether the user has asked for this job to be done for real."""
         effect = job.effect
         if self.live == "tools":
-            return type(effect) is not Think
-        if self.live != "model":
-            return type(effect) is Invoke and effect.call.name in self.live
-        if type(effect) is Invoke:  # these reach no tool, and a new model may well make them
-            return job.problem is not None
-        return type(effect) is Think
+            return not isinstance(effect, Think)
+        if self.live == "model":
+            # A call with a problem reaches no tool, and a new model may well make one.
+            return isinstance(effect, Think) or job.problem is not None
+        return isinstance(effect, Invoke) and effect.call.name in self.live
 
-    def _recorded(self, job: Job, asked: Asked, thread: _Thread) -> Exchange | None:
-        found = self.matcher.take(asked, thread.matched, again=self.live == "model")
-        if found is None and (job.thens or job.consults or type(asked) is Custom):
-            found = self.matcher.take(Untold(job.scope.path, job.state["turn"], job.state["data"]))
-        if found is not None and type(asked) is Think:
-            thread.matched = found
+    # Finding the recorded answer
+
+    def _recorded(self, step: Step) -> Exchange | None:
+        """The exchange that answers a job. None if the job may be done for real instead."""
+        __tracebackhide__ = True
+        job, now, conversation = step
+        if self.adopt is not None:  # to list tools costs nothing, and does not say whose test it is
+            return None
+        found = None
+        if self.live != "model" and not conversation.has_left:
+            found = self._in_step(step)
+            if found is None:
+                self._leave(conversation, partial(self._why_missing, step), step)
+        if found is None and isinstance(now.asked, Think):
+            self._counterparts.find_lane(job, now.asked, conversation)
+        elif found is None and not self._is_live(job):
+            found = self._after_leaving(step)
+        if found is not None and found.concluded:
+            self._require_same_thens(step, found)
+        if found is not None and isinstance(job.effect, Invoke) and not self._is_live(job):
+            return self._checked_result(step, found)
         return found
 
-    def _missing(self, asked: Asked, thread: _Thread) -> Divergence:
-        near, changes = (
-            (None, []) if self.live == "model" else self.matcher.nearest(asked, thread.matched)
-        )
-        what = "differs from the recording" if changes else "is not in the recording"
-        if not changes and isinstance(asked, Think) and asked.messages:
-            what += f"; it follows {clip(self.masks.hidden(asked.messages[-1].content))!r}"
-        error = self.divergence(near, f"{described(self.masks.hidden(asked))} {what}", changes)
-        error.call = asked if isinstance(asked, Call) else None
-        return error
-
-    def _changes(self, recorded: Exchange, answer: Decision, job: Job) -> list[Change]:
-        if recorded.concluded or isinstance(recorded.answer, Failure):
-            return []  # there is no original to compare with
-        before = without_clashes(job, self._answer(recorded, job), job.state)
-        return self.matcher.changes(before, without_clashes(job, answer, job.state))
-
-    def _answer(self, recorded: Exchange, job: Job) -> Any:
-        answer = recorded.answer
-        parts = (answer, *answer.decisions) if type(answer) is Observe else (answer,)
-        unread = any(type(part) is Unknown for part in parts)  # it may be registered by now
-        if unread or self.masks.secret:
-            revealed = self.masks.revealed(data := to_json(answer))
-            answer = from_json(revealed) if unread or revealed != data else answer
-        if (
-            type(answer) is Observe
-            and type(job.effect) is Invoke
-            and answer.call_id != job.effect.call.id
-        ):
-            return evolve(answer, call_id=job.effect.call.id)
-        return answer
-
-    async def _replayed(self, recorded: Exchange, job: Job, emit: Emit | None) -> Any:
+    def _in_step(self, step: Step) -> Exchange | None:
         __tracebackhide__ = True
-        answer, deltas = recorded.answer, recorded.deltas
-        if emit is not None:
-            whole = [getattr(answer, "text", "")] if isinstance(answer, Reply) else []
-            for text in filter(None, whole if deltas is None else deltas):
-                await emit(Delta(self.masks.revealed(text)))
-        if isinstance(answer, Failure):
-            # It was slow: let it be cancelled again.
-            if answer.kinds[0].endswith(":CancelledError"):
-                import asyncio
+        job, now, conversation = step
+        fits = partial(safety.fits_in_step, step, self.matcher, self.mode == "heal")
+        found = self.matcher.take(now.asked, conversation, fits) or self._unrecorded(step)
+        if found is None and self.mode == "accept" and isinstance(now.asked, Think):
+            found = self._counterparts.to_accept(job, now.asked, conversation)
+            if found is not None:
+                if gone := tools_gone(found, now.asked):
+                    what = f"the reply to {described(now.asked)} calls {gone[0]}, which is gone"
+                    self._fail((found, what, ()), self.advice.fix)
+                self.matcher.use(found, conversation)
+                self.changed = self.unverified = True
+        return found
 
-                await asyncio.sleep(60)
-            raise error_of(self.masks.revealed(answer))
-        answer = self._answer(recorded, job)
+    def _unrecorded(self, step: Step) -> Exchange | None:
+        job, now, conversation = step
+        if not (job.thens or job.consults or isinstance(now.asked, Custom)):
+            return None
+        place = UnrecordedRequest(job.scope.path, job.state.turn, job.state.data)
+        return self.matcher.take(place, conversation)
+
+    def _after_leaving(self, step: Step) -> Exchange | None:
+        """The result for a call that follows a reply which was not replayed (law 14)."""
+        __tracebackhide__ = True
+        job, now, conversation = step
+        is_harmless = job.problem is not None or isinstance(job.effect, ListTools)
+        if self.mode == "heal" and is_harmless:
+            return None
+        found = self.matcher.after_same_writes(now, conversation) or self._unrecorded(step)
+        if found is None:
+            self._leave(conversation, partial(self._why_missing, step), step)
+            self._require_safe(step, None)
+        return found
+
+    def _require_same_thens(self, step: Step, recorded: Exchange) -> None:
+        """A trace has only what rules made of an answer, so all of those rules must remain."""
+        __tracebackhide__ = True
+        if not isinstance(recorded.answer, Reply | Observe):
+            return
+        if len(step.job.thens) < max(recorded.answer.thens, 1):
+            what = (
+                f"rules changed the answer to {described(step.now.asked)}, and one of them is gone"
+            )
+            self._fail((recorded, what, ()), self.advice.fix)
+
+    def _checked_result(self, step: Step, recorded: Exchange) -> Exchange | None:
+        """The recorded result, if what a replay can know of its tool has not changed."""
+        __tracebackhide__ = True
+        job, now, conversation = step
+        if job.problem is not None:
+            return self._checked_refusal(step, recorded)
+        checked: Exchange | None = recorded
+        changed = changed_sources(recorded.sources, job, self.masks)
+        if changed and self.mode == "accept":
+            self.changed = self.unverified = True
+            checked = evolve(recorded, sources={**recorded.sources, **changed}, unverified=True)
+        elif changed or (recorded.unverified and self.mode == "heal"):
+            what = (
+                f"the run inside {described(now.asked)} has changed, through {', '.join(changed)}"
+            )
+            self._leave(conversation, lambda: (recorded, what, ()), can_accept=True)
+            checked = None
+        if checked is not None:
+            checked = self._under_todays_limit(step, checked, recorded)
+        if checked is None:
+            self._require_safe(step, recorded)
+        return checked
+
+    def _checked_refusal(self, step: Step, recorded: Exchange) -> Exchange | None:
+        """Only a changed schema can be accepted, so only then is a call checked against it."""
+        __tracebackhide__ = True
+        if self.mode == "accept" and self.changed and recorded.reached_tool:
+            what = f"{described(step.now.asked)} is no longer valid: {step.job.problem}"
+            self._fail((recorded, what.rstrip("."), ()), self.advice.fix)
+        return recorded
+
+    def _under_todays_limit(self, step: Step, result: Exchange, at: Exchange) -> Exchange | None:
+        __tracebackhide__ = True
+        limit = step.job.target.options.max_chars
+        if not cuts.would_be_cut_otherwise(result, limit):
+            return result
+        content = cuts.cut_anew(result.answer.content, limit)
+        if content is not None and self.mode == "accept":
+            self.changed = self.unverified = True
+        elif content is None or self.live != "model":
+            what = f"the result of {described(step.now.asked)} changes under max_chars={limit:,}"
+            self._leave(step.conversation, lambda: (at, what, ()), can_accept=content is not None)
+        if content is None:
+            return None
+        return evolve(result, answer=evolve(result.answer, content=content), max_chars=limit)
+
+    # Answering
+
+    async def _replayed(
+        self, step: Step, recorded: Exchange, emit: Emit | None
+    ) -> Decision | Concluded:
+        __tracebackhide__ = True
+        try:
+            answer = await play_back(step.job, step.now, emit, self.masks)
+        except NotCutShort:
+            what = f"{described(step.now.asked)} was cut short when it was recorded, and is not now"
+            self._fail((recorded, what, ()), "Cut the run short again, or record it afresh.")
         return Concluded(answer) if recorded.concluded else answer
 
-    async def _really(self, now: Exchange, emit: Emit | None, go: Proceed) -> Any:
-        deltas: list[str] = []
+    def _after_running(self, step: Step, recorded: Exchange | None, answer: Decision) -> Decision:
+        __tracebackhide__ = True
+        job, now, conversation = step
+        if isinstance(now.asked, Think) and isinstance(answer, Reply) and self.mode == "heal":
+            return self._keeping_recorded(step, now.asked, answer)
+        if recorded is None or recorded.concluded or isinstance(recorded.answer, Failure):
+            return answer  # there is no original to compare with
+        before = without_clashes(job, answer_for(job, recorded, self.masks), job.state)
+        changes = changes_between(before, without_clashes(job, answer, job.state), self.masks)
+        can_accept = bool(changes) and _differs_only_in_what_is_sent(before, answer)
+        if can_accept and self.mode == "accept":
+            self.changed = self.unverified = True
+        elif changes:
+            what = f"the result of {described(now.asked)} has changed"
+            self._leave(conversation, lambda: (recorded, what, changes), can_accept=can_accept)
+        return answer
 
-        async def noting(delta: Any) -> None:
-            if type(delta) is Delta:
-                deltas.append(delta.text)
-            self._parent.set(outer)  # the reader runs in this context until it asks for more
-            await emit(delta)  # type: ignore[misc]
-            self._parent.set(now)
+    def _keeping_recorded(self, step: Step, think: Think, reply: Reply) -> Decision:
+        job, now, conversation = step
+        recorded = self._counterparts.with_same_calls(reply, conversation)
+        if recorded is None or not isinstance(recorded.asked, Think):
+            return reply
+        old = answer_for(job, recorded, self.masks)
+        kept = as_recorded(reply, think, old, recorded.asked)
+        now.answer = kept
+        if kept == old and (now.events is None) == (recorded.events is None):
+            now.events = recorded.events
+        return kept
 
-        outer = self._parent.get()
-        self._parent.set(now)
-        try:
-            now.answer = await go(emit and noting)
-        except BaseException as error:
-            now.answer = failure_of(error)
-            raise
-        finally:
-            self._parent.set(outer)
-            if emit is not None:  # a secret that lies across pieces would escape its mask
-                whole = "".join(deltas)
-                now.deltas = tuple(deltas) if self.masks.hidden(whole) == whole else (whole,)
-        return now.answer
+    # Leaving the recording
 
-    def _thread(self, job: Job) -> _Thread:
-        """The conversation that a job belongs to: by its run, or else by the messages before it."""
-        scope, messages = job.scope, job.state["messages"]
-        thread = self._by_key.get((scope.run, scope.path)) if scope.run else None
-        if thread is None or job.consults:
-            earlier = (
-                m
-                for m in map(messages.__getitem__, reversed(range(len(messages))))
-                if id(m) in self._by_key
-            )
-            last = None if job.consults else next(earlier, None)
-            source = (
-                self._by_key[id(last)] if last else self._by_key.get((scope.run, scope.path[:-1]))
-            )
-            thread = source if source and source.tip is last else None
-            if thread is None or (scope.run and last is messages[-1] and type(job.effect) is Think):
-                thread = _Thread(strayed=bool(source and source.strayed))
-                self._threads.setdefault(self._parent.get(), []).append(thread)
-        if not job.consults:
-            if scope.run:
-                self._by_key[scope.run, scope.path] = thread
-            if messages:
-                thread.tip, self._by_key[id(messages[-1])] = messages[-1], thread
-                self._kept.append(thread.tip)
-        return thread
+    def _leave(
+        self,
+        conversation: Conversation,
+        cause: Callable[[], Cause],
+        missing: Step | None = None,
+        can_accept: bool = False,
+    ) -> None:
+        """In `heal` the conversation goes on with the real model. In any other mode, it fails."""
+        __tracebackhide__ = True
+        if self.mode == "heal":
+            conversation.has_left = True
+            self.changed = True
+            return
+        asked = None if missing is None else missing.now.asked
+        if missing is not None and isinstance(asked, Think):
+            can_accept = self._counterparts.to_accept(missing.job, asked, conversation) is not None
+        fix = self.advice.fix
+        if can_accept and self.mode == "replay":
+            fix += "\n" + self.advice.if_replies_can_stay
+        self._fail(cause(), fix, asked if isinstance(asked, Call) else None)
 
+    def _why_missing(self, step: Step) -> Cause:
+        return why_missing(step.now, step.conversation, self.matcher, self.live != "model")
 
-def _checked(live: Live) -> Any:
-    if live in ("tools", "model"):
-        return live
-    if isinstance(live, str) or callable(live):
-        raise UsageError(f'live= is "tools", "model" or a list of tools, not {live!r}.')
-    return names_of(live or ())
+    def _require_safe(self, step: Step, recorded: Exchange | None) -> None:
+        __tracebackhide__ = True
+        if not self.matcher.lanes and not self.pasts.has_shared_notes:
+            return  # nothing is replayed, so nothing has been skipped
+        obstacle = safety.why_it_cannot_run(step, self.matcher, self.pasts)
+        if obstacle is not None:
+            step.conversation.has_left = True
+            call = step.now.asked if isinstance(step.now.asked, Call) else None
+            self._fail((recorded, obstacle, ()), self.advice.if_heal_refuses, call)
 
-
-def _require_known(names: frozenset[str], known: set[str]) -> None:
-    if unknown := sorted(names - known):
-        raise UsageError(f"live= names {unknown}, but the recorded tools are {sorted(known)}.")
-
-
-def _asked(job: Job) -> Asked:
-    effect = job.effect
-    if type(effect) is Think:
-        if (
-            isinstance(effect.messages, list)
-            or isinstance(effect.tools, list)
-            or type(effect.settings) is dict
-        ):
-            settings = frozen(effect.settings, "settings")
-            return evolve(
-                effect,
-                messages=tuple(effect.messages),
-                tools=tuple(effect.tools),
-                settings=settings,
-            )
-        return effect
-    if type(effect) is Invoke:
-        return job.written or effect.call  # recordings match a call as it was written
-    return effect if type(effect) is ListTools else Custom(type(effect).__name__, to_text(effect))
+    def _fail(self, cause: Cause, fix: str, call: Call | None = None) -> NoReturn:
+        __tracebackhide__ = True
+        at, what, changes = cause
+        index = step_of(at, self.matcher.lanes)
+        error = Divergence(index, self.masks.hidden(what), changes, fix, call)
+        self.divergences.append(error)
+        raise error
 
 
-def _rank(thread: _Thread, job: Job) -> tuple[int, int]:
-    """Calls are written in the order of their reply, whichever thread got here first."""
-    if type(job.effect) is not Invoke:
-        thread.thinks += 1
-        return thread.thinks, -1
-    ids = [slot.call.id for slot in job.state.open_calls]
-    return thread.thinks, ids.index(job.effect.call.id) if job.effect.call.id in ids else 0
+def _differs_only_in_what_is_sent(before: Decision, answer: Decision) -> bool:
+    """Whether a live answer has changed only as tools' descriptions or `max_chars` change it."""
+    if isinstance(before, Observe) and isinstance(answer, Observe):
+        is_same_otherwise = evolve(before, content=answer.content) == answer
+        return is_same_otherwise and cuts.are_cuts_of_one_text(before.content, answer.content)
+    return isinstance(answer, Listed)
