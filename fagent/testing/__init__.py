@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from fagent.testing.asserts import calls, first_step, results, writes
     from fagent.testing.divergence import Divergence
     from fagent.testing.laws import check_agent, check_laws
-    from fagent.testing.recordings.tapes import recording
+    from fagent.testing.recordings.tapes import as_case, recording
     from fagent.testing.replaying import replay
     from fagent.testing.verifying import Counterexample, verify
 else:
@@ -20,13 +20,14 @@ else:
             "laws": "check_agent check_laws",
             "replaying": "replay",
             "verifying": "Counterexample verify",
-            "recordings.tapes": "recording",
+            "recordings.tapes": "as_case recording",
         },
     )
 
 __all__ = [
     "Counterexample",
     "Divergence",
+    "as_case",
     "calls",
     "check_agent",
     "check_laws",

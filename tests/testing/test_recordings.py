@@ -33,8 +33,8 @@ from fagent import (
 )
 from fagent.rules import window
 from fagent.testing import check_laws, recording
-from fagent.testing.recordings import traces
 from fagent.testing.recordings import files as recordings
+from fagent.testing.recordings import traces
 from tests.core.test_trace import mutated
 from tests.kit import Counting, act, add, agent_of, by_hand, contents
 

@@ -7,6 +7,7 @@ from typing import get_args
 
 from fagent.core.errors import FormatError, UsageError
 from fagent.loop import interceptors
+from fagent.loop.interceptors import as_case as as_case  # users find it beside `recording`
 from fagent.store import lines
 from fagent.store.files import load
 from fagent.store.lines import PathLike
