@@ -1,9 +1,11 @@
 """What pytest loads wherever fagent is installed, so it must work with any version of pytest.
 
-It adds the options and the marker. The rest is in `pytest_plugin/`, which needs pytest 8.
+It adds the options and the marker. The rest is in `pytest_plugin/`, which needs pytest 7.
 """
 
 from __future__ import annotations  # an old pytest does not export the types that are named here
+
+import inspect
 
 import pytest
 
@@ -34,13 +36,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", _MARKER)
-    major = pytest.__version__.partition(".")[0]
-    if major.isdigit() and int(major) < 8:
+    if _is_too_old():
         config.pluginmanager.register(_TooOld(), "fagent-too-old")
         return
     from fagent.testing.pytest_plugin import register
 
     register(config)
+
+
+def _is_too_old() -> bool:
+    major = pytest.__version__.partition(".")[0]
+    has_wrappers = "wrapper" in inspect.signature(pytest.hookimpl).parameters  # since pluggy 1.1
+    return not has_wrappers or (major.isdigit() and int(major) < 7)
 
 
 class _TooOld:
@@ -50,7 +57,5 @@ class _TooOld:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         is_marked = item.get_closest_marker("recorded") is not None
         if is_marked and item.config.getoption("--fagent") != "live":
-            why = (
-                f"fagent's recorded tests need pytest 8 or later, and this is {pytest.__version__}."
-            )
-            pytest.fail(f"{why} Upgrade it: pip install -U pytest", pytrace=False)
+            why = "fagent's recorded tests need pytest 7 and pluggy 1.2, or later."
+            pytest.fail(f"{why} To upgrade: pip install -U pytest pluggy", pytrace=False)

@@ -247,3 +247,19 @@ def test_a_call_that_a_rule_rewrites_matches_with_its_defaults_written_out(path)
     assert replay(trace, rewriting(lambda args: args | {"a": 5})) == trace
     with pytest.raises(Divergence), recording(path):
         run(rewriting(lambda args: {"a": 5, "b": 1}), "q")
+
+
+def test_a_write_that_was_skipped_inside_a_tool_counts_outside_it(path):
+    def work(*more, note=""):
+        world = World()
+
+        def delegate(note: str) -> str:
+            return run(world.agent([1]), "inner").answer
+
+        tools = [delegate, tool(lambda: str(world.written), name="check", read_only=True)]
+        return run(agent_of(act("delegate", note=note), *more, "ok", tools=tools, system=note), "q")
+
+    with recording(path, "record"):
+        work()
+    with pytest.raises(Divergence, match="skipped: write"), recording(path, "heal"):
+        work(act("check"), note="new")

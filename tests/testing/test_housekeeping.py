@@ -115,4 +115,4 @@ def test_an_old_pytest_runs_other_tests_and_fails_recorded_ones(project, pyteste
     pytester.makepyfile(test_plain="def test_plain(): pass")
     result, ran = project(test_bot='def test_it(): run(agent, "q")')
     result.assert_outcomes(passed=1, errors=1)
-    assert not ran and "need pytest 8" in result.stdout.str()
+    assert not ran and "need pytest 7" in result.stdout.str()

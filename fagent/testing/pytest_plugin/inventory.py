@@ -37,8 +37,8 @@ class Inventory:
         report = yield
         if report.failed:
             self.is_complete = False
-        if isinstance(collector, pytest.Directory):
-            self._folders.add(collector.path)
+        if not isinstance(collector, pytest.Session):
+            self._folders.add(collector.path if collector.path.is_dir() else collector.path.parent)
         if isinstance(collector, pytest.Module) and report.passed and report.result:
             self._modules[collector.path] = collector
         self._items += [node for node in report.result or () if isinstance(node, pytest.Item)]

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Wrapper = Generator[None, Any, Any]
 
+_IF_RENAMED = "If the test was renamed, --fagent=heal adopts its old recording at no cost."
 _UNVERIFIED = (
     "{path} is unverified: it was accepted, and no model has been sent these requests. "
     "To verify it: {command}"
@@ -76,7 +77,7 @@ class Running:
         if self._config.getoption("--fagent-live-tools"):
             options["live"] = "tools"
         command = self._command(item)
-        commands = Commands(f"{command}={{}}", f"{command}=heal --fagent-live-tools")
+        commands = Commands(f"{command}={{}}", f"{command}=heal --fagent-live-tools", _IF_RENAMED)
         try:
             tape = Tape(path, self._config.getoption("--fagent"), commands, pasts, **options)
         except FormatError as error:

@@ -17,6 +17,7 @@ class Conversation:
 
     case: tuple[str, ...] = ()
     latest_message: Message | None = None
+    outer: "Conversation | None" = None  # the one whose tool or model made this run
 
     # Where it stands in the recording
     recorded_lane: Lane | None = None

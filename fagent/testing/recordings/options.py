@@ -41,6 +41,7 @@ class Commands:
 
     in_mode: str = 'run with recording(..., mode="{}")'
     heal_with_live_tools: str = 'run with recording(..., mode="heal", live="tools")'
+    if_missing: str = ""  # what else to try when there is no recording
 
     def to(self, mode: Mode) -> str:
         """The command for a mode."""

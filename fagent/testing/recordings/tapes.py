@@ -43,6 +43,7 @@ class Tape:
         to_record = commands.to("record")
         if self.missing:
             fix = f"There is no recording at {self.path}. To make it: {to_record}"
+            fix = f"{fix}\n{commands.if_missing}"
             advice = Advice(fix, if_heal_refuses=advice.if_heal_refuses)
         elif lines.kind_of(self.path) == "trace":
             self.mode = "replay"  # there may be no other copy of it

@@ -37,6 +37,7 @@ class Today:
         self._pasts = pasts
         self._conversations = Conversations()
         self._jobs_inside: defaultdict[Exchange, list[Job]] = defaultdict(list)
+        self._under_way: dict[Exchange, Conversation] = {}  # real jobs, which runs may be inside
         self._may_be_dropped: dict[Exchange, Job] = {}  # real jobs that nobody may wait for
 
     @property
@@ -57,6 +58,7 @@ class Today:
             self._pasts.note(job.written, job.validated.call.arguments)
         if parent is not None:
             self._jobs_inside[parent].append(job)
+            conversation.outer = self._under_way.get(parent)
         conversation.add(now, job)
         return Step(job, now, conversation)
 
@@ -79,14 +81,20 @@ class Today:
             self._pasts.note_skipped(now.asked)
         else:
             conversation.skipped_effects.append(now.asked)
+        outer = conversation.outer
+        while outer is not None:  # the tool that made this run has not done all its work either
+            outer.skipped_effects.append(now.asked)
+            outer = outer.outer
 
     def run(self, step: Step) -> None:
         """Note that a job is done for real."""
+        self._under_way[step.now] = step.conversation
         self._may_be_dropped[step.now] = step.job
 
     def end(self, step: Step) -> None:
         """Note that a job that was done for real has ended, well or not."""
         job, now, _ = step
+        del self._under_way[now]
         if not now.cancelled:
             del self._may_be_dropped[now]
         self._note_doubt(now)
