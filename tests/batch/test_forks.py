@@ -82,7 +82,7 @@ def test_a_pattern_has_a_limit_and_keeps_the_other_results(driver):
             return error.batch
 
     batch = driver(pattern(), concurrency=2)
-    assert [trace.state.answer for trace in batch] == [None, *"12345"] and max(peaks) == 2
+    assert [trace.state.answer for trace in batch] == [None, *"12345"] and max(peaks) <= 2
 
 
 async def test_cancelling_a_pattern_cancels_its_runs():

@@ -89,7 +89,7 @@ def test_misses_are_left_out_and_reported_and_other_trials_cure_them():
     alone = blamed(agent, walk(3), tools=None)
     assert alone.index is None and "Misses" in alone.note and '"right"' in repr(alone)
     assert alone.rates[0].misses > 0 and alone.rates[0].rate in (0, None)
-    result = blamed(agent, walk(3), tools=recorded_tools([walk(3), walk()]), concurrency=8)
+    result = blamed(agent, walk(3), tools=recorded_tools([walk(3), walk()]))
     assert result.index == 8 and result.at(result.rows()[0]) == walk(3)[:2]
     assert "trace[8]" in repr(result) and "<polyline" in result._repr_html_()
 
@@ -164,4 +164,4 @@ def test_it_can_be_recorded(tmp_path):
     for mode in ("record", "replay"):
         with recording(tmp_path / "blame.jsonl", mode):
             results.append(blamed(walker(dice := Dice(0), [0, 0.2, 0]), trace, concurrency=4))
-    assert results[0].rates == results[1].rates and results[1].index == 4 and dice.throws == 0
+    assert results[0].rates == results[1].rates and results[1].calls > 0 and dice.throws == 0

@@ -94,7 +94,7 @@ def test_a_sub_agents_replies_are_asked_of_the_sub_agent():
 def test_it_can_be_recorded(tmp_path):
     results = []
     for mode in ("record", "replay"):
-        agent = Agent(teller(dice := Dice(0), 0.3), system="generous")
+        agent = Agent(teller(dice := Dice(0), 0.1), system="generous")
         with recording(tmp_path / "drift.jsonl", mode):
-            results.append(drift(agent, RUNS[:2], baseline=agent.replace(system=""), samples=6))
+            results.append(drift(agent, RUNS[:2], baseline=agent.replace(system=""), samples=12))
     assert results[0].changes == results[1].changes != () and dice.throws == 0
