@@ -158,6 +158,17 @@ def test_interleaved_blocks_keep_their_order(server):
     assert server.body["messages"][1]["content"] == whole["content"]
 
 
+def test_a_result_that_is_set_aside_is_sent_as_its_stub(server, provider):
+    def weather(city: str = "") -> str:
+        return "rain " * 5000
+
+    server.will(calling(provider, "c1"), reply(provider, "Wet"))
+    tools = [weather, rules.read_result]
+    run(Agent(server.model(provider), tools, rules=[rules.set_aside()]), "Weather?")
+    assert_acceptable(provider, server.body)
+    assert b"Set aside: 25,000" in server.seen[-1].raw and len(server.seen[-1].raw) < 4000
+
+
 SHORTENING = {
     "window": rules.window(messages=4),
     "compact": rules.compact(messages=4, model=lambda think: Finish("It rains.")),
