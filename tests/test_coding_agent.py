@@ -73,15 +73,14 @@ def project(tmp_path):
 
 def session(chat, project, see=lambda event: None):
     """The user sees the tests hang, corrects the agent and stops it, and then lets it go on."""
-    stopped = False
+    steered = False
     for event in chat.stream("Make the tests pass.", include=[Progress]):
         see(event)
-        # In a replay no tool runs, so there the result is the first that the user sees of it.
-        if isinstance(event, Progress | Observe) and not stopped and not chat.state.steering:
+        if isinstance(event, Progress) and not steered:
             chat.steer(CORRECTION)
+            steered = True
         if isinstance(event, Steer):
             chat.cancel()
-            stopped = True
     assert (chat.state.status, chat.state.reason) == ("halted", "cancelled")
     (project / "hang").unlink()
     for event in chat.stream(include=[Progress]):
@@ -113,7 +112,10 @@ def test_it_is_watched_steered_and_stopped(project):
 
 @pytest.mark.recorded
 def test_its_recording_replays(project):
-    assert_mended(session(Chat(agent_in(project)), project))
+    events = []
+    assert_mended(session(Chat(agent_in(project)), project, events.append))
+    kinds = [type(event) for event in events]
+    assert kinds.index(Progress) < kinds.index(Steer) < kinds.index(Observe) < kinds.index(Halt)
 
 
 KILLED_AT = {
