@@ -76,8 +76,11 @@ class Batcher:
             return
         import asyncio
 
-        served = requests[-1].waiting_task = asyncio.get_running_loop().create_future()
-        self.submit(*requests)
+        event_loop = asyncio.get_running_loop()
+        served = requests[-1].waiting_task = event_loop.create_future()
+        self._queue.extend(requests)
+        # The other tasks that are ready take their turns first, and so join this batch.
+        event_loop.call_soon(self._call_helper)
         if seconds is None:
             await served
         else:
@@ -101,7 +104,7 @@ class Batcher:
             served.wait()
 
     def _call_helper(self) -> None:
-        if self._helper_is_coming or sys.is_finalizing():
+        if self._helper_is_coming or not self._queue or sys.is_finalizing():
             return
         try:
             self._helper_is_coming = True

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -64,6 +65,8 @@ def write(path: PathLike, records: Iterable[Any]) -> None:
 
 def read(path: PathLike) -> Iterator[tuple[int, Any]]:
     """Each line that is not blank, parsed, with its number."""
+    if _is_part_of_a_database_in_use(path):
+        raise FormatError(f"{os.fspath(path)} is a database. Open a journal with Journal(path).")
     with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 2), ""), 1):
             if len(line) > MAX_LINE + 1:
@@ -102,15 +105,22 @@ def parse(text: str) -> Any:
 
 def is_database(path: PathLike) -> bool:
     """Whether a file is a SQLite database."""
-    # To open one that is in use would drop this process's locks on it.
-    if os.path.exists(f"{os.fspath(path)}-wal"):
+    if _is_part_of_a_database_in_use(path):
         return True
     with open(path, "rb") as file:
         return file.read(15) == b"SQLite format 3"
 
 
+def _is_part_of_a_database_in_use(path: PathLike) -> bool:
+    """This goes by names alone: to open and close such a file would drop our locks on it."""
+    database = re.sub(r"-(wal|shm|claims[/\\]locks\.db)$", "", os.path.realpath(path))
+    return os.path.exists(f"{database}-wal")
+
+
 def is_ours(path: PathLike) -> bool:
     """Whether a file begins with a fagent header, even a damaged one."""
+    if _is_part_of_a_database_in_use(path):
+        return False
     with open(path, "rb") as file:
         return b'"fagent":' in file.read(100)
 

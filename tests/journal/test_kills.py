@@ -22,7 +22,6 @@ from fagent import (
     Ask,
     Call,
     Conflict,
-    Context,
     Deny,
     Finish,
     InvalidDecision,
@@ -46,22 +45,22 @@ KILLS = 200
 KILLS_FOR_A_RUN = 50  # a new process folds the whole run, so keep it short
 
 
-def change_the_world(folder, what, key="", seconds=0.002):
-    append(folder / "done", json.dumps([what, key]))
+def change_the_world(folder, what, seconds=0.002):
+    append(folder / "done", what)
     time.sleep(seconds)
     return f"did {what}"
 
 
-def pay(folder, n: int, context: Context) -> str:
-    return change_the_world(folder, f"pay {n}", context.key)
+def pay(folder, n: int) -> str:
+    return change_the_world(folder, f"pay {n}")
 
 
-def refund(folder, n: int, context: Context) -> str:
-    return change_the_world(folder, f"refund {n}", context.key)
+def refund(folder, n: int) -> str:
+    return change_the_world(folder, f"refund {n}")
 
 
-def wire(folder, n: int, context: Context) -> str:
-    return change_the_world(folder, f"wire {n}", context.key, seconds=0.1)
+def wire(folder, n: int) -> str:
+    return change_the_world(folder, f"wire {n}", seconds=0.1)
 
 
 @dataclass(frozen=True)
@@ -148,12 +147,10 @@ def victim(place, folder, question, started):
 
 
 def check_that_nothing_was_repeated(trace, folder):
-    done = [json.loads(line) for line in lines(folder / "done")]
     allowed = Counter(json.loads(line)["repeats"] for line in lines(folder / "verdicts"))
-    times = Counter(what for what, _ in done)
+    times = Counter(lines(folder / "done"))
     # A supplied result ends a doubt, and this model retries only failures.
     assert {what: n for what, n in times.items() if n > 1 + allowed[what]} == {}
-    assert len({tuple(pair) for pair in done}) == len(times)  # each try had the same key
     assert {text[4:] for text in contents(trace) if text.startswith("did ")} <= times.keys()
     return {what.split()[0] for what, n in times.items() if n > 1}
 

@@ -5,11 +5,13 @@ import os
 import random
 import resource
 import signal
+import sys
 import threading
 import time
 from collections import Counter
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -18,16 +20,20 @@ from fagent import (
     Agent,
     Call,
     Conflict,
+    FagentError,
     Finish,
     Journal,
     JournalError,
     Observe,
     arun,
     held,
+    load,
     run,
     stream,
     tool,
+    transcripts,
 )
+from fagent.tools import file_reader
 from tests import servers
 from tests.journal.processes import append, lines, processes
 from tests.kit import act, agent_of, contents
@@ -174,6 +180,26 @@ def test_a_forked_child_stores_its_runs_and_leaves_its_parents_alone(place, tmp_
     with Journal(place) as journal:
         answers = {info.id: journal.load(info.id).answer for info in journal.runs()}
     assert answers == {"parent": "the parent's", "before": "ok", "after": "ok"}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc/locks")
+def test_none_of_our_readers_drops_a_journals_locks(tmp_path):
+    def locks():
+        return sorted(line for line in Path("/proc/locks").read_text().splitlines() if own in line)
+
+    own = f" {os.getpid()} "
+    with Journal(tmp_path / "runs.db") as journal, journal.open("a") as log:
+        log.begin(agent_of(), "q")
+        before = len(locks())
+        for path in filter(Path.is_file, tmp_path.rglob("*")):
+            reading = act("read_file", file_path=str(path))
+            run(agent_of(reading, "ok", tools=[file_reader(tmp_path, secrets=True)]), "q")
+            for read in (load, transcripts.read):
+                with pytest.raises(FagentError):
+                    read(path)
+        with suppress(FagentError):
+            transcripts.read(tmp_path)
+        assert len(locks()) == before >= 3
 
 
 def two_thousand_at_once(place, folder):
