@@ -115,14 +115,14 @@ def _paths_under(folder: Path, skipped: dict[Path, str]) -> Iterator[Path]:
 
 def _read_in_folder(path: Path, folder: Path, errors: IsError | None) -> _Log:
     try:
-        if stored_lines.is_database(path):
-            raise FormatError(f"{path}: it is a database.")
         return _read_file(path, errors, {"file": path.relative_to(folder).as_posix()})
     except OSError as error:
         raise FormatError(f"{path}: {error.strerror}.") from None
 
 
 def _read_file(path: Path, errors: IsError | None, about: Record) -> _Log:
+    if path.is_file() and stored_lines.is_database(path):
+        raise FormatError(f"{path}: it is a database.")
     neighbours = Neighbours(path)
     notes: list[str] = []
     traces = []
