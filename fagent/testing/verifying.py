@@ -6,24 +6,19 @@ but in place of asking a model or running a tool, it branches on each thing that
 
 import gc
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import chain, product
+from itertools import chain
 from typing import Any, NamedTuple
 
 from fagent.core.calls import held
 from fagent.core.decisions import (
-    Act,
     Approve,
     Ask,
     Decision,
     Deny,
-    Finish,
-    Handoff,
-    Listed,
-    Observe,
 )
-from fagent.core.effects import Invoke, ListTools, Think
-from fagent.core.errors import FagentError, ToolError, UsageError
-from fagent.core.messages import Call, ToolSpec, Usage
+from fagent.core.effects import Think
+from fagent.core.errors import FagentError, UsageError
+from fagent.core.messages import Call
 from fagent.core.state import State
 from fagent.core.text import clip
 from fagent.core.values import evolve
@@ -34,14 +29,11 @@ from fagent.loop.jobs import Job, Scope
 from fagent.loop.order import Agenda, Work, ready
 from fagent.loop.plan import plan
 from fagent.loop.run import begin
-from fagent.tools.kinds import Result, SubAgent, is_async
-from fagent.tools.results import observed
+from fagent.testing.possibilities import Possibilities
+from fagent.tools.kinds import is_async
 from fagent.trace import Trace
 
 _QUESTION = Ask("A question.")
-_USAGE = Usage(1, 1, cost=0)  # so that a budget in tokens or dollars has something to count
-_ANSWER = Finish("An answer.", usage=_USAGE)
-_FAILURE = Observe("", "It failed.", error=True)
 _SCOPE = Scope("verify")
 
 
@@ -78,7 +70,9 @@ def verify(
     """
     if is_async(holds):
         raise UsageError("verify's property is a plain function of a state, not an async one.")
-    search = _Search(agent, calls, replies)
+    if not isinstance(agent, Agent) or replies < 1:
+        raise UsageError("verify takes an Agent, a property, calls, and replies >= 1.")
+    search = _Search(agent, Possibilities(agent, calls))
     first = _Node(begin(agent, _QUESTION), None, (), replies, False, frozenset())
     # The search keeps many states alive and makes no cycles, so collecting would only slow it down.
     was_collecting = gc.isenabled()
@@ -158,24 +152,9 @@ def _place_of(job: Job) -> Hashable:
 class _Search:
     """Which nodes follow a node. Each of them has one more decision."""
 
-    def __init__(
-        self, agent: Agent[Any], calls: Sequence[tuple[Call, object]], replies: int
-    ) -> None:
-        if not isinstance(agent, Agent) or replies < 1:
-            raise UsageError("verify takes an Agent, a property, calls, and replies >= 1.")
+    def __init__(self, agent: Agent[Any], possibilities: Possibilities) -> None:
         self._agent = agent
-        self._results: dict[tuple[str, str], list[object]] = {}
-        for pair in calls:
-            if not (isinstance(pair, tuple | list) and len(pair) == 2 and type(pair[0]) is Call):
-                raise UsageError(f"Each of calls is a Call and its result, not {clip(repr(pair))}.")
-            self._results.setdefault((pair[0].name, pair[0].arguments), []).append(pair[1])
-        self._calls = [Call(name, arguments) for name, arguments in self._results]
-        _require_a_valid_call(agent, self._calls)
-        for call in _ways_to_other_agents(agent, self._calls):
-            self._calls.append(call)
-            self._results[call.name, call.arguments] = ["Done."]
-        self._known = {name for member in agent.members() for name in member.table.tools}
-        self._replies: dict[str, list[Decision]] = {}  # by the speaker's tools
+        self._possibilities = possibilities
 
     def after(self, node: _Node) -> Iterator[_Node]:
         state = node.trace.state
@@ -237,7 +216,7 @@ class _Search:
             if job.effect.output is not None:  # take the answer to fit its type
                 job = evolve(job, effect=evolve(job.effect, output=None))
         place = _place_of(job)
-        for number, answer in enumerate(self._answers(job)):
+        for number, answer in enumerate(self._possibilities.answers(job)):
             decision = without_clashes(job, conclude(job, answer), node.trace.state)
             own_agenda = None if agenda is None else agenda.copy()
             yield self._stepped(node, decision, own_agenda, work, others, (place, number))
@@ -258,87 +237,6 @@ class _Search:
                 agenda = None
         choices = node.choices if choice is None else node.choices | {choice}
         return _Node(trace, agenda, running, node.replies_left, node.replied, choices)
-
-    def _answers(self, job: Job) -> list[Decision]:
-        """Each thing that the world could answer to a job."""
-        effect = job.effect
-        if type(effect) is Think:
-            return [_ANSWER] if job.consults else self._replies_of(job.speaker)
-        if type(effect) is ListTools:
-            return [self._listed(job, effect.source)]
-        if type(effect) is not Invoke or job.open is None:
-            raise UsageError(
-                f"A rule made the effect {clip(repr(effect))}, and verify cannot know what it "
-                "would give. Add a later rule that answers it with a decision."
-            )
-        call = job.open.call
-        if job.problem is not None:
-            return [Observe(call.id, str(job.problem), error=True, ran=False)]
-        answers: list[Decision] = []
-        for result in self._results[call.name, call.arguments]:
-            mate = _handed_to(self._agent, call.name)
-            if mate is not None and not isinstance(result, Result):
-                result = Result(result, [Handoff(mate)])
-            answers.append(observed(call.id, result, job.target.options.max_chars))
-        return [*answers, evolve(_FAILURE, call_id=call.id)]
-
-    def _replies_of(self, speaker: Agent[Any]) -> list[Decision]:
-        """A call to a tool that only another agent has would just fail, so it is left out."""
-        tools = speaker.table.tools
-        key = " ".join(tools)
-        if key not in self._replies:
-            calls = [c for c in self._calls if c.name in tools or c.name not in self._known]
-            groups = [*product(calls, repeat=1), *product(calls, repeat=2)]
-            self._replies[key] = [_ANSWER, *(Act(group, usage=_USAGE) for group in groups)]
-        return self._replies[key]
-
-    def _listed(self, job: Job, source: str) -> Listed:
-        """No source is asked. An agent's first source is taken to have each tool that it lacks."""
-        if source != job.state.setup.speaker.sources[0]:
-            return Listed(source, [])
-        named = {call.name for call in self._calls}
-        named.update(name for member in self._agent.members() for name in member.unchecked_names)
-        return Listed(source, [ToolSpec(name) for name in sorted(named - self._known)])
-
-
-def _handed_to(agent: Agent[Any], tool_name: str) -> str | None:
-    """The agent that a tool of `patterns.handoff` hands over to."""
-    name = tool_name.removeprefix("transfer_to_")
-    known = any(member.name == name for member in agent.members())
-    return name if known and name != tool_name else None
-
-
-def _ways_to_other_agents(agent: Agent[Any], calls: list[Call]) -> list[Call]:
-    """If a call is for another agent, and no call leads to any, a call to each that it can."""
-    ways = {}
-    for member in agent.members():
-        for name, entry in member.table.tools.items():
-            if isinstance(entry.kind, SubAgent):
-                ways[name] = Call(name, {"task": "A task."})
-            elif _handed_to(agent, name) is not None:
-                ways[name] = Call(name)
-    if all(call.name in agent.table.tools for call in calls) or any(c.name in ways for c in calls):
-        return []
-    return list(ways.values())
-
-
-def _require_a_valid_call(agent: Agent[Any], calls: list[Call]) -> None:
-    """With a misspelt name or argument in each call, any property would seem to hold."""
-    problem = "no agent has such a tool"
-    for member in agent.members():
-        if member.table.sources:
-            return
-        for call in calls:
-            entry = member.table.tools.get(call.name)
-            if entry is None:
-                continue
-            try:
-                entry.validate(entry.kind, call, entry.spec)
-                return
-            except ToolError as error:
-                problem = str(error)
-    if calls:
-        raise UsageError(f"None of the calls could run, so there is nothing to check: {problem}.")
 
 
 def _describe(trace: Trace[Any]) -> str:
