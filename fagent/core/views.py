@@ -37,7 +37,7 @@ def view_for(state: State, viewer: OpenCall | None, top: State, path: tuple[str,
     if not seen:
         return view
     messages = state.messages.extend([open.result for open in seen])  # type: ignore[misc]
-    with_decisions = [open for open in seen if open.tool_decisions or open.after]
+    with_decisions = [open for open in seen if open.tool_decisions]
     if not with_decisions:
         return evolve(view, messages=messages)
     closed = evolve(state, messages=messages, open_calls=(), status="thinking")

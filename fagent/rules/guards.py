@@ -101,14 +101,16 @@ def _checked_result(check: Check, result: Observe) -> Observe:
 
 
 def _checked_reply(check: Check, reply: Act | Finish | Reject) -> Decision:
-    """The user also reads the text beside a reply's calls, and the reply as it was written."""
+    """The user also reads the text beside a reply's calls, its reasoning, and its raw form."""
     objection = _objection(check, reply.text) if reply.text else None
     if objection:
         if isinstance(reply, Finish) or reply.opaque:  # a signed reply cannot be altered
             return Reject(f"Your answer was refused: {objection}")
-        return evolve(reply, text="", raw="")
+        reply = evolve(reply, text="", raw="", citations=())
     if reply.raw and _objection(check, reply.raw):
-        return evolve(reply, raw="")
+        reply = evolve(reply, raw="")
+    if reply.reasoning and _objection(check, reply.reasoning):
+        reply = evolve(reply, reasoning="")
     return reply
 
 

@@ -271,3 +271,13 @@ def test_no_way_round_the_guard_or_the_output_type(reply):
     guard = r.guard_answer(lambda text: "no" * ("密码" in text))
     trace = run(agent_of(reply, "[]", tools=[add, ends], rules=[guard], output=list[str]), "q")
     assert trace.answer == [] and "密码" not in str([to_json(d) for d in trace])
+
+
+def test_reasoning_that_the_guard_objects_to_is_not_kept():
+    guard = r.guard_answer(lambda text: "no" if "hunter2" in text else None)
+    replies = (
+        Act([Call("add", {"a": 1})], reasoning="It is hunter2."),
+        Finish("ok", reasoning="Hm."),
+    )
+    trace = run(agent_of(*replies, rules=[guard]), "q")
+    assert [trace[2].reasoning, trace[-1].reasoning] == ["", "Hm."]
