@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Generic
+from typing import Any, Generic, TypeGuard
 
 from fagent.core import decisions as d
 from fagent.core.effects import Effect, Invoke, ListTools, Think, branches, route_of
@@ -20,6 +20,7 @@ from fagent.loop.perform import MOST_REFUSALS, plan_for_full_context
 from fagent.loop.plan import plan
 from fagent.loop.waiting import BLOCKING, block
 from fagent.render.diff import Change
+from fagent.testing import format_one
 from fagent.testing.authors import Author, author_of
 from fagent.testing.divergence import Divergence
 from fagent.testing.recordings.explaining import changes_between
@@ -87,16 +88,27 @@ class _Step(Generic[T]):
             return now
         planned = None if self.author == "person" else self._planned()
         if isinstance(self.inner, d.Configure):  # a sub-agent's, which may have changed in mid-run
-            if isinstance(planned, Job | None):
-                return now
-            return now.then(planned) if isinstance(d.innermost(planned)[1], d.Configure) else now
+            return now.then(planned) if _configures(planned) else now
+        if not self.was_ordered and _configures(
+            planned
+        ):  # a sub-agent has marks now, which a first state did not have
+            return evolve(self, now=now.then(planned)).taken()
+        if self._stands_as_recorded(planned):
+            return now.then(self.recorded)
         today = self._done(planned) if isinstance(planned, Job) else planned
+        if self._stands_as_recorded(today):
+            return now.then(self.recorded)
         try:
             return now.then(self._compared(today))
         except InvalidDecision:
             standing = clip(_standing(now), 200)
             what = f"{clip(repr(self.inner))} is recorded, but the run is now {standing}"
             raise Divergence(0, what) from None
+
+    def _stands_as_recorded(self, today: Job | d.Decision | None) -> bool:
+        if self.was_ordered or today is None:
+            return False
+        return format_one.stands_as_recorded(self.inner, today)
 
     def _compared(self, today: d.Decision | None) -> d.Decision:
         __tracebackhide__ = True
@@ -152,7 +164,9 @@ class _Step(Generic[T]):
             job = plan(effect, state, self.agent, _SCOPE)
             if isinstance(job, Job):
                 return job
-        return None
+        if self.was_ordered:
+            return None
+        return format_one.job_as_it_ran(effect, self.now.state, self.agent, _SCOPE)
 
     def _earlier_starts(self, effect: Effect) -> Iterator[State]:
         """The earlier states in which the work could have begun, the latest first."""
@@ -182,6 +196,12 @@ class _Step(Generic[T]):
             if self.author == "world":
                 raise
             return None
+
+
+def _configures(planned: Job | d.Decision | None) -> TypeGuard[d.Decision]:
+    if isinstance(planned, Job | None):
+        return False
+    return isinstance(d.innermost(planned)[1], d.Configure)
 
 
 def _compacting(job: Job, recorded: d.Compact) -> Job | d.Decision:
