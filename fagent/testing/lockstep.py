@@ -160,13 +160,14 @@ class _Step(Generic[T]):
 
     def _when_begun(self, effect: Effect) -> Job | None:
         """Work that ran beside other work was judged when it began, some decisions ago."""
-        for state in self._earlier_starts(effect):
-            job = plan(effect, state, self.agent, _SCOPE)
+        for state in chain([self.now.state], self._earlier_starts(effect)):
+            if self.was_ordered:
+                job: object = plan(effect, state, self.agent, _SCOPE)
+            else:
+                job = format_one.job_as_it_ran(effect, state, self.agent, _SCOPE)
             if isinstance(job, Job):
                 return job
-        if self.was_ordered:
-            return None
-        return format_one.job_as_it_ran(effect, self.now.state, self.agent, _SCOPE)
+        return None
 
     def _earlier_starts(self, effect: Effect) -> Iterator[State]:
         """The earlier states in which the work could have begun, the latest first."""
