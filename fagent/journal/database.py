@@ -32,6 +32,11 @@ class Connection:
         with _fork_mutex:
             _connections.add(self)
 
+    @property
+    def is_busy(self) -> bool:
+        """Whether it seems to be in use. That may change at any moment."""
+        return self._needs_reset
+
     def use(self, work: Callable[[Handle], T]) -> T:
         """The work's result. If the connection turns out to be lost, the work is done again."""
         backend = self._backend
@@ -122,15 +127,24 @@ class Connection:
 
 
 class Database:
-    """A connection for writes and claims, and one for reads, so that no read holds up a run."""
+    """A connection for writes and claims, and two for reads, so that a slow read stalls no run."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.name = backend.name
         self.writing = Connection(backend)
-        has_one_connection = backend.read_only or backend.place is None
-        self.reading = self.writing if has_one_connection else Connection(backend)
+        if backend.place is None:  # a second connection would be to another database in memory
+            self._reading = self._spare = self.writing
+        else:
+            self._reading = self.writing if backend.read_only else Connection(backend)
+            self._spare = Connection(backend)
         self.writing.use(lambda handle: None)  # so that a wrong place is noticed at once
+
+    @property
+    def reading(self) -> Connection:
+        """A connection to read with."""
+        is_spare_free = self._reading.is_busy and not self._spare.is_busy
+        return self._spare if is_spare_free else self._reading
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
         """The rows that a query finds."""
@@ -156,9 +170,9 @@ class Database:
         self.writing.version = VERSION
 
     def close(self) -> None:
-        """Close both connections."""
-        self.reading.close()
-        self.writing.close()
+        """Close the connections."""
+        for connection in (self._spare, self._reading, self.writing):
+            connection.close()
 
 
 # A fork waits until no connection is in use, so that the child gets none in the middle of its work.

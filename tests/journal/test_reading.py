@@ -1,7 +1,9 @@
 """What is read back: `meta`, live runs, and the cache of folded runs."""
 
 import gc
+import threading
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -40,6 +42,21 @@ def test_a_live_call_is_in_doubt_for_a_fork_and_not_for_a_viewer(journal, place)
     assert seen["shown"] == seen["loaded"][:-1] == trace[: seen["listed"]]
     assert run(agent, journal=journal, id="b").status == "waiting"
     assert isinstance(traces_in("b", place, None)[0][-2], Interrupt)
+
+
+def test_a_slow_read_holds_up_no_run(journal, place):
+    reading = threading.Event()
+    has_run = threading.Event()
+    with Journal(place) as other:
+        run(AGENT, "one", journal=other, id="a")
+    with ThreadPoolExecutor(1) as pool:
+        slow = pool.submit(
+            journal.database.reading.use, lambda _: reading.set() or has_run.wait(20)
+        )
+        assert reading.wait(20)
+        assert run(AGENT, "two", journal=journal, id="a").state.turn == 2
+        has_run.set()
+    assert slow.result()
 
 
 def test_a_chat_never_folds_its_history_again(journal, place, monkeypatch):
