@@ -11,6 +11,7 @@ from fagent.patterns import as_tool
 from fagent.rules import approval, compact, window
 from fagent.testing import recording
 from fagent.testing.recordings import files
+from tests.durable import stored
 from tests.kit import Counting, act, add, agent_of, contents, echo
 from tests.testing.test_changes import CHANGES, shouting
 
@@ -154,3 +155,13 @@ def test_an_upgrade_of_format_1(path, live):
         with recording(path, mode, live=live):
             assert run(agent, "q").answer == "ok"
     assert '"version": 2' in path.read_text()
+
+
+@pytest.mark.parametrize("mode", ["accept", "heal"])
+def test_format_1_with_holds_sub_agents_and_a_summary(path, mode, monkeypatch):
+    shutil.copy(Path(stored.__file__).with_name("format-1") / "recording.jsonl", path)
+    expected = stored.conversation().state.messages
+    monkeypatch.setattr(stored, "AGENT", stored.AGENT.replace(system="Be kind."))
+    for each in (mode, "replay"):
+        with recording(path, each):
+            assert stored.conversation().state.messages == expected

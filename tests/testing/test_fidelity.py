@@ -1,9 +1,11 @@
 """What a run can meet replays as it was recorded, and no change passes unseen."""
 
+import asyncio
 import itertools
 import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -18,10 +20,12 @@ from fagent import (
     Chat,
     Context,
     ContextFull,
+    Delta,
     Deny,
     Divergence,
     File,
     Finish,
+    Halt,
     Hold,
     Interrupt,
     Invoke,
@@ -31,6 +35,7 @@ from fagent import (
     ReasoningDelta,
     Then,
     Trace,
+    arun,
     ran,
     replay,
     run,
@@ -41,7 +46,7 @@ from fagent import (
 from fagent.loop import loop
 from fagent.patterns import as_tool
 from fagent.rules import compact, guard_answer
-from fagent.testing import check_laws, recording
+from fagent.testing import as_case, check_laws, recording
 from tests.kit import act, add, agent_of, contents, refund
 from tests.testing.test_recordings import twice
 
@@ -111,6 +116,29 @@ def test_a_run_that_is_steered_or_cancelled_while_a_tool_works(path, how, monkey
 def slow() -> str: ...
 
 
+def test_a_run_that_is_cancelled_while_the_model_replies(path):
+    release = threading.Event()
+
+    def model(think):
+        if len(think.messages) == 1:
+            yield "Let me"
+            release.wait(10)
+        yield Finish("ok")
+
+    def work():
+        chat = Chat(Agent(model))
+        for event in chat.stream("q"):
+            if isinstance(event, Delta):
+                chat.cancel()
+        return chat.ask("again")
+
+    try:
+        first, again = twice(path, work)
+    finally:
+        release.set()
+    assert first == again and Halt("cancelled") in again.decisions
+
+
 @pytest.mark.parametrize("how", ["timeout", "interrupt"])
 def test_a_call_in_doubt_is_held_again(path, how):
     runs = []
@@ -164,7 +192,52 @@ def test_a_model_error_keeps_its_status(path):
     assert twice(path, work) == ((529, True), (529, True))
 
 
-def test_equal_requests_at_once_keep_their_answers(path):
+def in_a_batch(agent):
+    return run_many(agent, ["q"] * 6)
+
+
+def in_a_pool(agent):
+    with ThreadPoolExecutor(6) as pool:
+        return list(
+            pool.map(lambda _: time.sleep(random.random() / 500) or run(agent, "q"), "123456")
+        )
+
+
+def in_tasks(agent):
+    async def gathered():
+        return await asyncio.gather(*[arun(agent, "q") for _ in range(6)])
+
+    return asyncio.run(gathered())
+
+
+def in_to_thread(agent):
+    def work():
+        time.sleep(random.random() / 500)
+        return run(agent, "q")
+
+    async def gathered():
+        return await asyncio.gather(*[asyncio.to_thread(work) for _ in range(6)])
+
+    return asyncio.run(gathered())
+
+
+def on_threads(agent):
+    traces = [None] * 6
+
+    def work(number):
+        time.sleep(random.random() / 500)
+        with as_case(number):
+            traces[number] = run(agent, "q")
+
+    threads = [threading.Thread(target=work, args=[number]) for number in range(6)]
+    for method in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            method(thread)
+    return traces
+
+
+@pytest.mark.parametrize("at_once", [in_a_batch, in_a_pool, in_tasks, in_to_thread, on_threads])
+def test_equal_requests_at_once_keep_their_answers(path, at_once):
     numbers = itertools.count()
 
     def pick(think):
@@ -177,7 +250,7 @@ def test_equal_requests_at_once_keep_their_answers(path):
     agent = Agent(lead, [as_tool(Agent(pick, name="picker"))])
 
     def work():
-        return [(t.answer, contents(t)) for t in run_many(agent, ["q"] * 6)]
+        return [(t.answer, contents(t)) for t in at_once(agent)]
 
     first, _ = twice(path, work)
     for mode in ["replay"] * 10 + ["accept", "replay"]:

@@ -36,7 +36,7 @@ def test_{}(): run(agent, "two", after=run(agent, "hello"))
     project("--fagent=record", test_bot=tests.format("a", "b"))
     result, _ = project("--fagent-prune", test_bot=tests.format("z", "y"))
     assert "None was deleted" in result.stdout.str()
-    for arguments in (["test_bot.py::test_y"], []):
+    for arguments in (["test_bot.py::test_y"], ["-p", "xdist.plugin", "-n1"]):
         result, ran = project("--fagent=heal", "--fagent-strict", *arguments)
         assert not ran
     assert result.ret == 0 and recordings() == ["test_y", "test_z"]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Generator
 from contextlib import suppress
 from difflib import SequenceMatcher
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,8 @@ class Inventory:
         self._modules: dict[Path, pytest.Module] = {}
         self._items: list[pytest.Item] = []
         self._adopted: set[Path] = set()
+        # Not a property: some versions of pytest read each of a plugin's, before collecting.
+        self.unused = cache(self._find_unused)
         self._source = cache(_source)
         self._read = cache(_read)
 
@@ -44,8 +46,7 @@ class Inventory:
         self._items += [node for node in report.result or () if isinstance(node, pytest.Item)]
         return report
 
-    @cached_property
-    def unused(self) -> list[Path]:
+    def _find_unused(self) -> list[Path]:
         """The recordings whose test or fixture is certainly gone."""
         found = [path for each in self._folders for path in each.glob("recordings/*/*.jsonl")]
         if not found:
@@ -109,7 +110,7 @@ class Inventory:
 
         text = _text_of(item)
         ranked = []
-        for candidate in self.unused:
+        for candidate in self.unused():
             recording = self._read(candidate)
             fit = None if recording is None else likeness(recording, step, text, masks)
             if recording is not None and fit is not None:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -56,13 +56,14 @@ class Running:
         self._variants: dict[str, list[str]] = {}  # the parameters behind each shared fixture
         self._fixtures: dict[str, Tape] = {}  # the recording of each that is set up now
         self._adopted: dict[Path, Path] = {}  # the old file of each recording that has one
+        self._pasts: Pasts | None = None  # of the shared fixtures' conversations
         self._notes: dict[str, Any] = {}  # for the next report
 
-    @cached_property
     def _fixtures_pasts(self) -> "Pasts":
         from fagent.testing.recordings.pasts import Pasts
 
-        return Pasts()
+        self._pasts = self._pasts or Pasts()
+        return self._pasts
 
     def _tape(self, item: pytest.Item, path: Path, pasts: "Pasts") -> "Tape":
         from fagent.core.errors import FormatError
@@ -136,7 +137,7 @@ class Running:
             from fagent.testing.recordings.pasts import Pasts
             from fagent.testing.recordings.player import Player
 
-            tape = self._tape(item, place_of_test(item), Pasts(self._fixtures_pasts))
+            tape = self._tape(item, place_of_test(item), Pasts(self._fixtures_pasts()))
             self._try = _Try(tape, Player.jobs_played)
         with self._playing(None if self._try is None else self._try.tape):
             return (yield)
@@ -215,7 +216,7 @@ class Running:
         name = "-".join(["fixture", with_classes(request.node, fixturedef.argname), *variant])
         path = place(_home_of(fixturedef, self._item), name)
         tape = self._fixtures[fixturedef.argname] = self._tape(
-            self._item, path, self._fixtures_pasts
+            self._item, path, self._fixtures_pasts()
         )
 
         # Finalizers run last first, so the fixture's own teardown comes between these two.

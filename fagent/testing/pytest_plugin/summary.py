@@ -59,7 +59,7 @@ class Summary:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         inventory = self._inventory
-        found = {"unused": list(map(str, inventory.unused)), "is_complete": inventory.is_complete}
+        found = {"unused": list(map(str, inventory.unused())), "is_complete": inventory.is_complete}
         if self._is_worker:
             self._config.workeroutput["fagent"] = found  # type: ignore[attr-defined]
             return

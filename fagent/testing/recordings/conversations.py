@@ -1,21 +1,26 @@
 """Today's conversations. Jobs come from any thread in any order, and each is put with its own."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from fagent.core.effects import Think
 from fagent.core.messages import Message
+from fagent.core.state import State
 from fagent.loop.interceptors import current_case
 from fagent.loop.jobs import Job
 from fagent.testing.recordings.exchanges import Asked, Exchange, Lane
+from fagent.testing.recordings.masks import Masks
 
 
 @dataclass(eq=False)
 class Conversation:
     """One agent's part of one of today's conversations. It becomes a lane."""
 
-    case: tuple[str, ...] = ()
+    case: tuple[str, ...] = ()  # tells it from an equal one that takes place at the same time
+    inner_case: tuple[str, ...] = ()  # begins the cases of its sub-agents, and of its tools' runs
+    place: tuple[str, ...] = ()  # the user's case and the sub-agent's path, where it began
+    depth: int = 0  # how many agents are above it
     latest_message: Message | None = None
     outer: "Conversation | None" = None  # the one whose tool or model made this run
 
@@ -47,7 +52,9 @@ class Conversation:
 class Conversations:
     """All of today's conversations, under the exchange inside which each took place, if any."""
 
-    def __init__(self) -> None:
+    def __init__(self, masks: Masks) -> None:
+        self._masks = masks
+        self._equals = Counter[tuple[str, ...]]()  # how many have had each case and question
         self.inside: defaultdict[Exchange | None, list[Conversation]] = defaultdict(list)
         self._by_run: dict[tuple[str, tuple[str, ...]], Conversation] = {}
         self._by_message: dict[int, tuple[Message, Conversation]] = {}  # by the message's id
@@ -72,7 +79,7 @@ class Conversations:
             return self._begin(job, parent, self._by_run.get((job.scope.run, job.scope.path[:-1])))
         message, source = known
         asks_again = job.scope.run and message is messages[-1] and isinstance(job.effect, Think)
-        is_fork = asks_again or source.latest_message is not message or source.case != _case(job)
+        is_fork = asks_again or source.latest_message is not message or source.place != _place(job)
         return self._begin(job, parent, source) if is_fork else source
 
     def _latest_known(self, messages: Sequence[Message]) -> tuple[Message, Conversation] | None:
@@ -84,7 +91,13 @@ class Conversations:
     def _begin(
         self, job: Job, parent: Exchange | None, source: Conversation | None
     ) -> Conversation:
-        conversation = Conversation(_case(job))
+        case = place = _place(job)
+        if source is not None and (job.consults or len(job.scope.path) > source.depth):
+            case = (*source.inner_case, *job.scope.path[source.depth :])
+        named = (*case, self._masks.digest(_question(job.state))[:4])
+        self._equals[named] += 1
+        inner_case = (*named, str(self._equals[named]))
+        conversation = Conversation(case, inner_case, place, len(job.scope.path))
         if source is not None:
             conversation.has_left = source.has_left
             conversation.skipped_effects = source.skipped_effects
@@ -100,7 +113,12 @@ class Conversations:
         return _in_recorded_order(self.inside[None], places)
 
 
-def _case(job: Job) -> tuple[str, ...]:
+def _question(state: State) -> str:
+    is_asked = state.question_index < len(state.messages)
+    return state.messages[state.question_index].content if is_asked else ""
+
+
+def _place(job: Job) -> tuple[str, ...]:
     return (*current_case.get(), *job.scope.path)
 
 

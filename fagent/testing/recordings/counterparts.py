@@ -25,14 +25,21 @@ def question_in(messages: Sequence[Message], masks: Masks, index: int | None = N
     """A digest of the current question, and of what the user has just added to it."""
     backwards = range(len(messages) - 1, -1, -1)
     if index is None:
-        asked = (at for at in backwards if _is_users(messages[at]) and not messages[at].steering)
-        index = next(asked, len(messages))
+        index = _question_index(messages)
     added = takewhile(lambda at: messages[at].steering, backwards)
     own = [messages[at] for at in (index, *added) if at < len(messages)]
     texts = [message.content for message in own]
     texts += [image.as_url() for message in own for image in message.images]
     texts += [file.as_url() for message in own for file in message.files]
     return masks.digest("\n".join(texts))
+
+
+def _question_index(messages: Sequence[Message], start: int = 0, default: int | None = None) -> int:
+    """Where the last question is, from `start` on."""
+    for index in reversed(range(start, len(messages))):
+        if _is_users(messages[index]) and not messages[index].steering:
+            return index
+    return len(messages) if default is None else default
 
 
 def question_of(job: Job, think: Think, masks: Masks) -> str:
@@ -58,6 +65,7 @@ class Counterparts:
         self._matcher = matcher
         self._masks = matcher.masks
         self._taken: set[Exchange] = set()
+        self._question_indices: dict[Exchange, int] = {}
         self._openings: list[Exchange] = []  # each lane's first model call
         self._by_question: defaultdict[Hashable, deque[Exchange]] = defaultdict(deque)
         self._by_reply: defaultdict[Hashable, deque[Exchange]] = defaultdict(deque)
@@ -132,7 +140,23 @@ class Counterparts:
         return exchange not in self._matcher.used and exchange not in self._taken
 
     def _question(self, recorded: Exchange) -> str:
-        return recorded.question or question_in(_request(recorded).messages, self._masks)
+        messages = _request(recorded).messages
+        index = self._question_indices.get(recorded)
+        if index is None:
+            index = self._question_indices[recorded] = self._find_question(recorded)
+        return recorded.question or question_in(messages, self._masks, index)
+
+    def _find_question(self, recorded: Exchange) -> int:
+        """If a request only extends the one before, only its new messages need to be searched."""
+        messages = _request(recorded).messages
+        before = self._matcher.request_before[recorded]
+        if before is not None and before in self._question_indices:
+            earlier = _request(before).messages
+            if 0 < len(earlier) <= len(messages) and messages[len(earlier) - 1] is earlier[-1]:
+                index = self._question_indices[before]
+                if index < len(earlier) and messages[index] is earlier[index]:
+                    return _question_index(messages, len(earlier), index)
+        return _question_index(messages)
 
     def _opening(self, job: Job, think: Think, conversation: Conversation) -> Exchange | None:
         place = (question_of(job, think, self._masks), think.turn)

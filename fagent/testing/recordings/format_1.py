@@ -1,12 +1,12 @@
 """Format 1 does not say what ran before each call, so that is worked out from its lanes."""
 
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fagent.core.decisions import Act
 from fagent.core.effects import Think
 from fagent.core.messages import Call
-from fagent.testing.recordings.exchanges import Lane
+from fagent.testing.recordings.exchanges import Exchange, Lane
 from fagent.testing.recordings.pasts import Past, extended
 
 
@@ -39,17 +39,31 @@ def _guess_in(
 ) -> Past | None:
     """Gives the past at the lane's end. A sub-agent's lane is the one that begins with its task."""
     done.add(id(lane))
+    for item in _with_tasks(lane):
+        if isinstance(item, str):
+            left = [other for other in by_task[item] if id(other) not in done]
+            if left:
+                past = _guess_in(left[0], past, by_task, done)
+            continue
+        guess_pasts(item.inner)
+        if not isinstance(item.asked, Think):
+            item.past = past
+            item.past_is_guess = True
+        if isinstance(item.asked, Call) and item.took_effect:
+            past = Past(item.asked, past)
+    return past
+
+
+def _with_tasks(lane: Lane) -> Iterator[Exchange | str]:
+    """The lane's exchanges, and each task that it gave to a sub-agent, at the place of its call."""
     tools = {each.asked.name for each in lane if isinstance(each.asked, Call)}
+    due: deque[Call] = deque()  # the latest reply's calls that have not been passed yet
     for exchange in lane:
-        guess_pasts(exchange.inner)
-        if not isinstance(exchange.asked, Think):
-            exchange.past = past
-            exchange.past_is_guess = True
-        if isinstance(exchange.asked, Call) and exchange.took_effect:
-            past = Past(exchange.asked, past)
-        for call in exchange.answer.calls if isinstance(exchange.answer, Act) else ():
+        name = exchange.asked.name if isinstance(exchange.asked, Call) else None
+        while due and (call := due.popleft()).name != name:
             task = call.args_or({}).get("task")
             if call.name not in tools and isinstance(task, str):
-                left = [other for other in by_task[task] if id(other) not in done]
-                past = _guess_in(left[0], past, by_task, done) if left else past
-    return past
+                yield task
+        yield exchange
+        if isinstance(exchange.answer, Act):
+            due = deque(exchange.answer.calls)

@@ -11,9 +11,9 @@ put today's value back:
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import is_dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from hashlib import sha256
 from typing import Any, TypeAlias
 
@@ -54,6 +54,7 @@ class Masks:
         self._marks: dict[str, str] = {}  # by each spelling of each of those
         self._by_shape: dict[str, str] = {}  # the keys that have been met, by their labels
         self._pattern = _MARK
+        self._hide = cache(self._with_marks)  # a result is met as an answer, and again as a message
         self.refresh()
 
     def refresh(self) -> bool:
@@ -62,6 +63,7 @@ class Masks:
         if found == self._today:
             return False
         self._today = found
+        self._hide.cache_clear()
         for label, secret in sorted(found.items()):
             self._labels.setdefault(secret, label)
             for escapes, text in masker.spellings(secret).items():
@@ -99,7 +101,7 @@ class Masks:
         bare = _MARK.sub("", self._normalise(text))
         return sha256(bare.encode(errors="backslashreplace")).hexdigest()[:12]
 
-    def _hide(self, text: str) -> str:
+    def _with_marks(self, text: str) -> str:
         if self._marks:
             text = self._pattern.sub(lambda found: self._marks.get(found[0], found[0]), text)
         for secret, label in self._labels.items():
@@ -151,21 +153,29 @@ def _parts_of(secret: str, text: str) -> list[tuple[int, range]]:
         return []
     found = []
     searched_to = 0
-    for hit in re.finditer(_any_four_of(secret), text):
-        if hit.start() < searched_to:
+    for at in sorted(_places_of(_fours_of(secret), text)):
+        if at < searched_to:
             continue
-        start, part = _longest_part(secret, text, hit.start(), searched_to)
+        start, part = _longest_part(secret, text, at, searched_to)
         if _is_cut_off(secret, text, start, part) and not _is_inside_mark(text, start):
             found.append((start, part))
             searched_to = start + len(part)
     return found
 
 
+def _places_of(pieces: list[str], text: str) -> Iterator[int]:
+    for piece in pieces:
+        at = text.find(piece)
+        while at >= 0:
+            yield at
+            at = text.find(piece, at + 1)
+
+
 @lru_cache(maxsize=256)
-def _any_four_of(secret: str) -> str:
-    """A pattern that finds each part of 7 characters or more, and the first and last four."""
+def _fours_of(secret: str) -> list[str]:
+    """Each part of 7 characters or more has one of these, and so have the secret's two ends."""
     starts = [*range(0, len(secret) - 3, 4), len(secret) - 4]
-    return "(?=" + "|".join(re.escape(secret[start : start + 4]) for start in starts) + ")"
+    return [secret[start : start + 4] for start in starts]
 
 
 def _longest_part(secret: str, text: str, at: int, floor: int) -> tuple[int, range]:

@@ -113,6 +113,7 @@ async def capture(
     emit: Emit | None,
     proceed: Proceed,
     parent: ContextVar[Exchange | None],
+    inner_case: tuple[str, ...],
 ) -> Decision:
     """Do a job for real, and note in `now` how it went. Runs inside it find `now` in `parent`."""
     outer = parent.get()
@@ -137,7 +138,7 @@ async def capture(
     parent.set(now)
     if isinstance(job.effect, Invoke):
         job.on_progress = noting_progress
-        current_case.set((*now.case, job.effect.call.id))
+        current_case.set((*inner_case, job.effect.call.id))
     try:
         decision: Decision = await proceed(None if emit is None else noting_emit)
         now.answer = decision

@@ -107,7 +107,8 @@ class Player:
         if recorded is not None and is_replayed:
             return await self._replayed(step, recorded, emit)
         try:
-            answer = await capture(job, step.now, emit, proceed, self._parent)
+            inner_case = step.conversation.inner_case
+            answer = await capture(job, step.now, emit, proceed, self._parent, inner_case)
         finally:
             with self._lock:
                 self.today.end(step)
@@ -128,7 +129,8 @@ class Player:
 
     def _begin(self, job: Job) -> Step:
         Player.jobs_played += 1
-        if self.masks.refresh():
+        # To read the environment is slow, and a call has only what the reply before it had.
+        if not isinstance(job.effect, Invoke) and self.masks.refresh():
             self.matcher.index()
         if self._marks.learn(job):
             self.matcher.keys.forget_writes()

@@ -18,6 +18,7 @@ from fagent.testing.recordings.masks import Masks, Secrets, Vary
 from fagent.testing.recordings.options import Advice, Commands, Live, Mode
 from fagent.testing.recordings.pasts import Pasts
 from fagent.testing.recordings.player import Player
+from fagent.testing.recordings.pools import numbering_submitted_work
 from fagent.testing.recordings.traces import lane_of
 from fagent.testing.recordings.writing import Writer
 
@@ -105,7 +106,8 @@ def playing(player: Player) -> Iterator[None]:
     """Send every thread's jobs to the player."""
     interceptors.recorders.append(player)
     try:
-        yield
+        with numbering_submitted_work():
+            yield
     except Exception:
         if player.divergences:  # whatever else went wrong, this came first
             player.finish()

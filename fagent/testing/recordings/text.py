@@ -37,7 +37,7 @@ def _lanes(lanes: Sequence[Lane], shown: set[object]) -> Iterator[str]:
 
 
 def _request(exchange: Exchange, think: Think, shown: set[object]) -> Iterator[str]:
-    setup = [
+    setup: list[tuple[str, str | ToolSpec]] = [
         ("model", think.model),
         ("settings", json_text(think.settings) if think.settings else ""),
         ("output", _indented_json(think.output or "")),

@@ -35,7 +35,7 @@ class Today:
         self.optional = False  # whether the exchanges from now on may be left unused
         self._masks = masks
         self._pasts = pasts
-        self._conversations = Conversations()
+        self._conversations = Conversations(masks)
         self._jobs_inside: defaultdict[Exchange, list[Job]] = defaultdict(list)
         self._under_way: dict[Exchange, Conversation] = {}  # real jobs, which runs may be inside
         self._may_be_dropped: dict[Exchange, Job] = {}  # real jobs that nobody may wait for

@@ -22,7 +22,7 @@ from fagent.testing.recordings.pasts import Past, calls_of
 Record: TypeAlias = dict[str, Any]
 SameWrites: TypeAlias = Callable[[Past | None, Past | None], bool]
 
-_WIDTH = 120
+_WIDTH = 64  # git shows three lines on each side of a change
 _AFTER_SENTENCE_OR_PROPERTY = re.compile(r"(?<=[.!?;] )|(?<=[。！？])|(?<=\}, )")
 _UP_TO_WIDTH = re.compile(rf".{{1,{_WIDTH}}}(?:\Z|(?<= ))|.{{1,{_WIDTH}}}", re.DOTALL)
 
