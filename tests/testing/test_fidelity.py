@@ -323,12 +323,25 @@ def test_a_key_that_is_split_across_two_results(path, monkeypatch, at):
             run(agent, "q")
 
 
-@pytest.mark.parametrize("password", ["x7!q", "user", "Call"])
+@pytest.mark.parametrize("password", ["x7!q", "tool", "Call"])
 def test_a_short_password(path, monkeypatch, password):
     monkeypatch.setenv("DB_PASSWORD", password)
     agent = agent_of(act("echo", text=f"as {password}."), "ok")
     first, again = twice(path, lambda: run(agent, "q"))
     assert first == again and f"as {password}" not in path.read_text()
+
+
+def test_a_default_password_ties_no_recording_to_its_machine(path, monkeypatch):
+    for mode, password in (("record", "postgres"), ("replay", "another")):
+        monkeypatch.setenv("DB_PASSWORD", password)
+        with recording(path, mode):
+            assert run(agent_of("ok", system="You know postgres."), "q").answer == "ok"
+
+
+def test_a_password_in_a_url_comes_back_if_the_test_has_it(path):
+    url = "redis://app:hunter2@cache"
+    first, again = twice(path, lambda: run(agent_of(act("echo", text=url), "ok"), f"Try {url}"))
+    assert first == again and "hunter2" not in path.read_text()
 
 
 def test_a_key_with_no_name_is_known_by_its_shape(path):

@@ -37,12 +37,14 @@ def place_of_test(item: pytest.Item) -> Path:
     given = options.get("path") or (marker and next(iter(marker.args), None))
     if given:
         return Path(os.path.normpath(item.path.parent / given))
-    name = item.name
-    if "[" in name:  # a parameter may be a secret
-        from fagent.testing.recordings.masks import Masks
+    has_twin = _has_twin(item)
+    plain = place(item.path, with_classes(item, item.name), has_twin)
+    if "[" not in item.name or plain.exists():
+        return plain
+    from fagent.testing.recordings.masks import Masks
 
-        name = Masks(options.get("secrets", ())).hidden(name)
-    return place(item.path, with_classes(item, name), _has_twin(item))
+    name = Masks(options.get("secrets", ())).hidden(item.name)  # a parameter may be a secret
+    return place(item.path, with_classes(item, name), has_twin)
 
 
 def with_classes(node: pytest.Item | pytest.Collector, name: str) -> str:

@@ -28,6 +28,10 @@ Secrets: TypeAlias = Mapping[str, str] | Iterable[str]
 Vary: TypeAlias = Iterable[str | re.Pattern[str] | Callable[[str], str]]
 
 _MARK = re.compile(r"<secret:(?P<label>[^:<>]+)(?P<escapes>[:a-z]*)(?::(?P<part>\d+-\d+))?>")
+# These are the passwords of throwaway databases. They protect nothing, and are words of prompts
+# too, so to mask them would tie a recording to the machine that made it.
+_DEFAULTS = ("admin", "example", "guest", "mysql", "password", "postgres", "root", "test", "user")
+_GUESSABLE = 20  # a digest of a shorter key could give it away
 _SPLITTABLE = 8  # the parts of a shorter secret are too likely to be ordinary text
 # Where a piece of a longer text may begin and end, each with the shortest part that is masked
 # there. A result's own edges are surer signs than a line's, or those of a string inside JSON.
@@ -73,6 +77,7 @@ class Masks:
 
     def _found(self) -> dict[str, str]:
         found = masker.environment_secrets()
+        found = {label: secret for label, secret in found.items() if secret not in _DEFAULTS}
         for number, secret in enumerate(masker.added_secrets(), 1):
             found[f"added.{number}"] = secret
         if isinstance(self._given, dict):
@@ -111,7 +116,9 @@ class Masks:
         for start, end in reversed(masker.keys_in(text)):
             key = text[start:end]
             if "<secret:" not in key:
-                label = "#" + sha256(key.encode(errors="backslashreplace")).hexdigest()[:4]
+                user = text[max(start - 40, 0) : start].rpartition("://")[2]
+                known_by = key if len(key) >= _GUESSABLE else user
+                label = "#" + sha256(known_by.encode(errors="backslashreplace")).hexdigest()[:4]
                 self._by_shape[label] = key
                 text = f"{text[:start]}<secret:{label}>{text[end:]}"
         return text

@@ -33,7 +33,7 @@ def numbering_submitted_work() -> Iterator[None]:
     with _lock:
         if ThreadPoolExecutor.submit is not _submit and not _counts:
             _plain_submit = ThreadPoolExecutor.submit
-            ThreadPoolExecutor.submit = _submit  # type: ignore[method-assign]
+            ThreadPoolExecutor.submit = _submit  # type: ignore[method-assign, assignment]
         _counts.append(counts)
     try:
         yield
@@ -50,7 +50,7 @@ def _submit(
     work = partial(function, *args, **kwargs)
     context = getattr(work.func, "__self__", None)
     if isinstance(context, Context) and work.args:  # as `asyncio.to_thread` submits its work
-        work = partial(*work.args, **work.keywords)
+        work = partial(work.args[0], *work.args[1:], **work.keywords)
         return _plain_submit(self, context.run, _run_as, _next_case(work), work)
     return _plain_submit(self, _run_as, _next_case(work), work)
 
