@@ -1,7 +1,7 @@
 """Checking a value's fields when it is made, so that whatever is accepted can be stored."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, Field, dataclass, field, fields
 from functools import cache
 from inspect import Parameter, Signature
 from types import NoneType, UnionType
@@ -24,6 +24,8 @@ Check = Callable[[Any], Any]  # gives the value to keep, or raises
 
 class Checked:
     """The base of a dataclass that is made with `@checked`."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[Any]]]  # so a list of them is one of decisions
 
     def __init__(self, *args: Any, **keywords: Any) -> None:
         positional, required, checks = _fields_of(type(self))  # type: ignore[arg-type]

@@ -28,7 +28,10 @@ class Held(NamedTuple):
 
 
 class Ran(NamedTuple):
-    """A call that ran, with the arguments that its tool got. In a sub-agent its id is a path."""
+    """A call that ran, with the arguments that its tool got. In a sub-agent its id is a path.
+
+    A call that is in doubt counts as failed, though it may have taken effect.
+    """
 
     call: Call
     failed: bool

@@ -240,5 +240,17 @@ class _Search:
 
 
 def _describe(trace: Trace[Any]) -> str:
-    steps = [f"{index:>3}  {clip(repr(step), 200)}" for index, step in enumerate(trace) if index]
+    steps = [f"{index:>3}  {_in_short(step)}" for index, step in enumerate(trace) if index]
     return "The property does not hold after this run, which is `.trace`:\n" + "\n".join(steps)
+
+
+def _in_short(step: Decision) -> str:
+    path, decision = innermost(step)
+    text = clip(repr(decision), 200)
+    if isinstance(decision, Act):
+        text = "Act: " + ", ".join(clip(f"{call.name} {call.arguments}") for call in decision.calls)
+    elif isinstance(decision, Finish):
+        text = "Finish"
+    elif isinstance(decision, Configure):
+        text = "Configure"
+    return f"in {'/'.join(path)}: {text}" if path else text

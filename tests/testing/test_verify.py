@@ -80,6 +80,11 @@ def counterexample(*arguments, **options):
     return caught.value.trace
 
 
+def test_a_counterexample_says_what_happened():
+    with pytest.raises(Counterexample, match='2  Act: refund {"amount": 60}, refund'):
+        verify(Agent(never, [refund]), within_100, [SIXTY])
+
+
 def test_a_sound_cap_holds():
     agent = Agent(never, [refund, look], rules=[capped_by(refunded)])
     assert verify(agent, within_100, [SIXTY, AS_TEXT, LOOK], replies=2) > 1000

@@ -159,6 +159,8 @@ tool(weather, readonly=True)  # wrong
 state = step(step(start(agent), Ask("Hi")), Found("tea"))
 while todo := effects(state):
     state = step(state, perform(todo[0], state, agent))
+decisions = [Ask("Hi"), Finish("Hello.")]
+Trace(decisions)
 step(state, "nonsense")  # wrong
 step(Ask("Hi"), state)  # wrong
 
