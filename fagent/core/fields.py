@@ -7,6 +7,7 @@ from inspect import Parameter, Signature
 from types import NoneType, UnionType
 from typing import (
     Any,
+    ClassVar,
     Literal,
     TypeVar,
     Union,

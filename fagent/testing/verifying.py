@@ -11,10 +11,14 @@ from typing import Any, NamedTuple
 
 from fagent.core.calls import held
 from fagent.core.decisions import (
+    Act,
     Approve,
     Ask,
+    Configure,
     Decision,
     Deny,
+    Finish,
+    innermost,
 )
 from fagent.core.effects import Think
 from fagent.core.errors import FagentError, UsageError

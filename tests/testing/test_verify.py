@@ -81,7 +81,7 @@ def counterexample(*arguments, **options):
 
 
 def test_a_counterexample_says_what_happened():
-    with pytest.raises(Counterexample, match='2  Act: refund {"amount": 60}, refund'):
+    with pytest.raises(Counterexample, match=r'2  Act: refund {"amount": 60}, refund'):
         verify(Agent(never, [refund]), within_100, [SIXTY])
 
 
