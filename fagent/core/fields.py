@@ -44,7 +44,7 @@ class Checked:
 
     def __repr__(self) -> str:
         shown = []
-        for part in fields(self):  # type: ignore[arg-type]
+        for part in fields(self):
             value = getattr(self, part.name)
             if part.repr and value != part.default:
                 shown.append(f"{part.name}={value!r}")

@@ -79,7 +79,7 @@ from fagent.core.decisions import (
 )
 from fagent.core.errors import InvalidDecision
 from fagent.core.history import with_message, with_new_message
-from fagent.core.messages import NO_USAGE
+from fagent.core.messages import NO_USAGE, canonical
 from fagent.core.state import INITIAL, OpenCall, Ran, State, open_call, spent
 from fagent.core.text import clip
 from fagent.core.transitions import is_decision, refuse, transitions
@@ -155,6 +155,10 @@ def _ask(state: State, ask: Ask) -> State:
 def _abandon_open_calls(state: State) -> State:
     why = "Interrupted: this call has no result, and may or may not have taken effect."
     closed = [calls.failed(open, why) if open.result is None else open for open in state.open_calls]
+    # A repeat that was approved and never began leaves the first try in doubt.
+    begun = [open for open in state.open_calls if open.began]
+    doubts = state.doubts | {Doubt(canonical(open.call), key=open.key) for open in begun}
+    state = evolve(state, doubts=doubts)
     # As halted, so that a tool's `Finish` does not answer the question that is being left.
     return _close_calls(evolve(state, status="halted", thinking_children=0), tuple(closed))
 

@@ -4,20 +4,19 @@ The loop awaits `pause_with(event)`. That suspends it, and the stream yields the
 reader asks for the next one, the loop goes on. So a stream needs no thread or task of its own.
 
 A paused stream keeps its run's claim, and its place in a `Chat`. If its reader breaks out of a
-`for`, the next question first has the stream closed: see `_Leaving.make_way`.
+`for`, the next question first has the stream closed: see `leaving.py`.
 """
 
-import threading
 import weakref
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine, Generator, Iterator
 from contextlib import suppress
-from types import GeneratorType, coroutine
+from types import coroutine
 from typing import Any, Generic, NamedTuple, Self
 
 from fagent.core.decisions import Decision
 from fagent.core.events import Event
+from fagent.loop.leaving import ForLoop, Leaving
 from fagent.loop.loop import Loop, ReaderLeft
-from fagent.loop.waiting import Waiter
 from fagent.trace import T, Trace
 
 Body = Callable[[], Coroutine[Any, Any, object]]  # it runs a loop
@@ -27,82 +26,13 @@ class _Paused(NamedTuple):
     event: Decision | Event
 
 
-class _Leaving:
-    """Whether and how the reader left. It holds the stream weakly, as dropping one closes it."""
-
-    events: Callable[[], Any]  # the stream's generator, or None once it has been dropped
-
-    def __init__(self, waiter: Waiter) -> None:
-        self.patient = True  # running tools are waited for, unless an error made the reader leave
-        self.in_with = False  # a `with` block will close the stream
-        self.has_left = False  # the reader left its `for`, and has not read since
-        self.is_over = False
-        self.reader: Any = None  # the thread or the task that read last
-        self.thread: threading.Thread | None = None
-        self._waiter = waiter
-
-    def note_reader(self) -> None:
-        self.has_left = False
-        self.reader = self._waiter.current()
-        self.thread = threading.current_thread()
-
-    async def make_way(self, waiter: Waiter) -> None:
-        """See that the stream is closed, if its reader has left it. `waiter` is the caller's."""
-        events = self.events()
-        is_same_thread = self.thread is threading.current_thread()
-        if events is None:
-            # An event loop closes a dropped stream a little later, unless its thread is blocked.
-            can_wait = self._waiter.is_async and (waiter.is_async or not is_same_thread)
-            while can_wait and self._is_closing():
-                await waiter.inbox().get_all(seconds=0.002)
-        elif self.has_left and is_same_thread and not self.in_with:
-            await self._close_kept(events, waiter)
-
-    async def _close_kept(self, events: Any, waiter: Waiter) -> None:
-        """Close a stream whose reader broke out of its `for`, and still holds it."""
-        if isinstance(events, GeneratorType):
-            events.close()
-        elif waiter.is_async:
-            if waiter.current() is not self.reader:  # the reader may be about to read on
-                await waiter.inbox().get_all(seconds=1)
-            if self.has_left and not events.ag_running:
-                await events.aclose()
-
-    def _is_closing(self) -> bool:
-        return not self.is_over and self.reader is not None and self.reader.get_loop().is_running()
-
-
-class _ForLoop:
-    """The iterator that a `for` gets. Python drops it as soon as the `for` is left."""
-
-    def __init__(self, events: Any, leaving: _Leaving) -> None:
-        self._events = events
-        self._leaving = leaving
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Decision | Event:
-        event: Decision | Event = next(self._events)
-        return event
-
-    def __aiter__(self) -> Self:
-        return self
-
-    def __anext__(self) -> Any:
-        return anext(self._events)
-
-    def __del__(self) -> None:
-        self._leaving.has_left = True
-
-
 @coroutine
 def pause_with(event: Decision | Event) -> Generator[Any, None, None]:
     """Hand an event to the stream's reader, and wait until it asks for another."""
     yield _Paused(event)
 
 
-def _events(body: Body, leaving: _Leaving) -> Generator[Decision | Event, None, None]:
+def _events(body: Body, leaving: Leaving) -> Generator[Decision | Event, None, None]:
     work = body()
     while True:
         try:
@@ -119,7 +49,7 @@ def _events(body: Body, leaving: _Leaving) -> Generator[Decision | Event, None, 
         leaving.has_left = False
 
 
-async def _async_events(body: Body, leaving: _Leaving) -> AsyncGenerator[Decision | Event, None]:
+async def _async_events(body: Body, leaving: Leaving) -> AsyncGenerator[Decision | Event, None]:
     work = body()
     try:
         while paused := await _until_paused(work):
@@ -158,7 +88,7 @@ def _until_paused(
 class _Streaming(Generic[T]):
     def __init__(self, loop: Loop) -> None:
         self._loop = loop
-        self._leaving = _Leaving(loop.waiter)
+        self._leaving = Leaving(loop.waiter)
         loop.controls.make_way = self._leaving.make_way
         if loop.log is not None:
             loop.log.make_way = self._leaving.make_way
@@ -183,7 +113,7 @@ class Stream(_Streaming[T]):
         self._leaving.events = weakref.ref(self._events)
 
     def __iter__(self) -> Iterator[Decision | Event]:
-        return _ForLoop(self._events, self._leaving)
+        return ForLoop(self._events, self._leaving)
 
     def __next__(self) -> Decision | Event:
         return next(self._events)
@@ -210,7 +140,7 @@ class AsyncStream(_Streaming[T]):
         self._leaving.events = weakref.ref(self._events)
 
     def __aiter__(self) -> AsyncIterator[Decision | Event]:
-        return _ForLoop(self._events, self._leaving)
+        return ForLoop(self._events, self._leaving)
 
     async def __anext__(self) -> Decision | Event:
         return await anext(self._events)

@@ -1,6 +1,7 @@
 """Law 14: looking back writes nothing, and a recorded result holds only after the same writes."""
 
 import itertools
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 
 import pytest
@@ -150,6 +151,31 @@ def test_a_recorded_write_is_known_however_it_is_spelt(path):
     with recording(path):
         assert run(world.agent(system="Changed."), "q") == trace
     assert contents(trace) == ["now [1]", "saw [1]"] and not world.written
+
+
+@pytest.mark.parametrize(
+    ("order", "note", "runs"),
+    [
+        (7, "LOST  parcel", False),
+        (7, "The parcel is lost", False),
+        (7, "late", True),
+        (8, "lost parcel", True),
+    ],
+)
+def test_a_recorded_write_in_other_words_is_not_run_again(path, order, note, runs):
+    paid = []
+
+    def refund(order: int, note: str) -> str:
+        paid.append(order)
+        return "paid"
+
+    with recording(path, mode="record"):
+        run(agent_of(act("refund", order=7, note="lost parcel"), "ok", tools=[refund]), "q")
+    reworded = agent_of(act("refund", order=order, note=note), "ok", tools=[refund], system="new")
+    refusal = nullcontext() if runs else pytest.raises(Divergence, match="only in its wording")
+    with refusal, recording(path, mode="heal"):
+        run(reworded, "q")
+    assert paid == ([7, order] if runs else [7])
 
 
 def test_a_reply_that_is_the_same_keeps_its_line(path):

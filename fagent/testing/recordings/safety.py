@@ -44,14 +44,59 @@ def why_it_cannot_run(step: Step, matcher: Matcher, pasts: Pasts) -> str | None:
             f"real, as these writes before it were skipped: {_listed(names)}"
         )
     recorded = [each for each in matcher.equal_to(now.asked) if each.reached_tool]
-    if job.read_only or not recorded:
+    if job.read_only:
         return None
+    if not recorded:
+        return _why_it_is_no_new_write(now.asked, matcher)
     what = f"{described(now.asked)} is a write that was recorded, so it is not run again"
     if matcher.keys.same_writes(recorded[0].past, now.past):
         return f"{what}, but its recorded result no longer holds"
     earlier = _listed(writes_in(recorded[0].past, matcher.marks))
     today = _listed(writes_in(now.past, matcher.marks))
     return f"{what}. The writes before it were: {earlier}. Now they are: {today}"
+
+
+def _why_it_is_no_new_write(asked: Asked, matcher: Matcher) -> str | None:
+    """A model that is asked again often words a note or a message differently."""
+    if not isinstance(asked, Call):
+        return None
+    for lane in matcher.lanes:
+        for each in lane:
+            if (
+                isinstance(each.asked, Call)
+                and each.reached_tool
+                and is_reworded(each.asked, asked)
+            ):
+                return (
+                    f"{described(asked)} differs only in its wording from the recorded write "
+                    f"{brief(each.asked)}, so it is not run again"
+                )
+    return None
+
+
+def is_reworded(recorded: Call, now: Call) -> bool:
+    """Whether two calls differ only in the case or the spacing of texts, or in free text.
+
+    Free text is a text of three words or more, beside some other argument that is the same in both.
+
+    >>> lost = Call("refund", {"order": 7, "note": "It was lost."})
+    >>> is_reworded(lost, Call("refund", {"order": 7, "note": "Lost"}))
+    True
+    >>> is_reworded(lost, Call("refund", {"order": 8, "note": "It was lost."}))
+    False
+    """
+    before = recorded.args_or({})
+    after = now.args_or({})
+    if recorded.name != now.name or not before or before.keys() != after.keys():
+        return False
+    changed = [(before[name], after[name]) for name in before if before[name] != after[name]]
+    for old, new in changed:
+        if not (isinstance(old, str) and isinstance(new, str)):
+            return False
+        is_free_text = len(changed) < len(before) and max(len(old.split()), len(new.split())) > 2
+        if not is_free_text and old.casefold().split() != new.casefold().split():
+            return False
+    return True
 
 
 def _listed(calls: list[str]) -> str:
