@@ -69,6 +69,7 @@ class Note(NamedTuple):
 
     what: str
     content: Untrusted = None
+    fault: str = ""  # the place and the cause, if it stands for something that is misshapen
 
 
 class SubAgent(NamedTuple):

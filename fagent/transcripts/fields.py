@@ -1,7 +1,7 @@
 """Reading fields from JSON that somebody else wrote.
 
-A field that holds the conversation must have the right type, or the log is refused by name and
-place. A count, a time or an id of the wrong type counts as missing.
+A field that holds the conversation must have the right type, or an error gives its name and place,
+which `salvage` turns into a note. A count, a time or an id of the wrong type counts as missing.
 """
 
 import json
@@ -17,6 +17,7 @@ from fagent.core.values import json_text
 
 Untrusted: TypeAlias = Any  # a value from a log, whose type has not been checked
 Record: TypeAlias = dict[str, Untrusted]
+_PARTS = ("text", "image", "audio", "video", "document", "search_result", "tool_reference")
 _LARGEST = 10**20  # above any count of tokens, and any time in nanoseconds
 
 
@@ -26,7 +27,7 @@ def located(place: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        raise FormatError(f"{place}: {str(error).rstrip('.')}.") from None
+        raise FormatError(f"{place}: {str(error).rstrip('.')}.".removeprefix(": ")) from None
     except RecursionError:
         raise FormatError(f"{place}: it is nested too deeply.") from None
 
@@ -91,6 +92,30 @@ def parts(content: Untrusted) -> list[Record]:
         {"type": "text", "text": part} if isinstance(part, str) else record(part, "a part")
         for part in sequence(content, "'content' (if not text)")
     ]
+
+
+def result_content(content: Untrusted) -> Untrusted:
+    """A result's content. Programs often log a tool's own data there, which becomes JSON text.
+
+    >>> result_content({"rain": True}), result_content([{"type": "text", "text": "rain"}])
+    ('{"rain": true}', [{'type': 'text', 'text': 'rain'}])
+    """
+    if not isinstance(content, dict | list):
+        return content
+    items = content if isinstance(content, list) else [content]
+    if all(isinstance(item, str) for item in items) or any(map(_is_part, items)):
+        return content
+    return as_text(content)
+
+
+def _is_part(item: Untrusted) -> bool:
+    if not isinstance(item, dict):
+        return not isinstance(item, str | int | float | list | None)  # it is an SDK's object
+    if "type" not in item:
+        return item.keys() == {"text"}
+    # Data may have a `type` too. A part holds what it shows under that name, or under one of these.
+    kind = as_text(item["type"])
+    return kind in item or kind in _PARTS or kind.startswith(("input_", "output_"))
 
 
 def dig(value: Untrusted, *path: str) -> Untrusted:

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 from fagent.core.errors import FormatError
 from fagent.trace import Trace
+from fagent.transcripts.entries import Run
 from fagent.transcripts.fields import Record, Untrusted, located, record, sequence
 from fagent.transcripts.folding import trace_of
 from fagent.transcripts.formats import anthropic, openai
+from fagent.transcripts.salvage import faults_in
 
 
 def from_openai(
@@ -25,7 +27,7 @@ def from_openai(
                 "Use from_anthropic."
             )
     [run] = openai.runs({"messages": listed, "tools": tools, "model": model or ""})
-    return trace_of(run, openai.FORMAT.name)
+    return trace_of(_well_formed(run), openai.FORMAT.name)
 
 
 def from_anthropic(
@@ -46,7 +48,14 @@ def from_anthropic(
             raise FormatError(f"messages[{at}]: it has OpenAI's 'tool_calls'. Use from_openai.")
     request = {"messages": listed, "system": system, "tools": tools, "model": model or ""}
     [run] = anthropic.runs(request)
-    return trace_of(run, anthropic.FORMAT.name)
+    return trace_of(_well_formed(run), anthropic.FORMAT.name)
+
+
+def _well_formed(run: Run) -> Run:
+    """A program can mend the messages that it holds, so it is told of a misshapen one."""
+    if faults := faults_in(run):
+        raise FormatError(f"{faults[0]}.")
+    return run
 
 
 def _listed(messages: Iterable[Untrusted]) -> list[Record]:

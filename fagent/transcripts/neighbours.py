@@ -40,6 +40,14 @@ class Neighbours:
         self.opened.add(path)
         return path
 
+    def claim_ending(self, ending: str) -> Path | None:
+        """As `claim`, for the log beside this one whose name has this ending."""
+        try:
+            names = sorted(name for name in os.listdir(self.log.parent) if name.endswith(ending))
+        except OSError:
+            return None
+        return self.claim(names[0]) if names else None
+
     def image(self, address: str) -> Image | None:
         """The image at a relative path, or one that refers to a URL. None if it is not there."""
         if address.startswith(("data:", "http://", "https://", "gs://")):

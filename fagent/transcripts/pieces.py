@@ -34,6 +34,7 @@ from fagent.transcripts.fields import (
     text,
     without,
 )
+from fagent.transcripts.salvage import salvaged
 
 
 class Reasoning(NamedTuple):
@@ -178,11 +179,10 @@ def _tool(tool: Record) -> ToolSpec:
 def each_message(
     messages: Untrusted, read: Callable[[Record], Iterable[Entry]], key: str = "messages"
 ) -> list[Entry]:
-    """The entries of a list of messages. An error names the message."""
+    """The entries of a list of messages. One that is misshapen gets a note."""
     entries: list[Entry] = []
     for at, message in enumerate(sequence(messages, repr(key))):
-        with located(f"{key}[{at}]"):
-            entries += read(record(message, "a message"))
+        entries += salvaged(f"{key}[{at}]", "a message", message, read)
     return entries
 
 

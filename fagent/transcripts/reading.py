@@ -15,12 +15,13 @@ from fagent.store.files import load
 from fagent.store.lines import PathLike
 from fagent.trace import Trace
 from fagent.transcripts.archives import Archive, is_zip
-from fagent.transcripts.entries import Format, Line, Run, StreamFormat
+from fagent.transcripts.entries import Format, Line, Note, Run, Said, StreamFormat
 from fagent.transcripts.fields import Record, Untrusted, located, record
 from fagent.transcripts.files import NotJson, values_in
 from fagent.transcripts.folding import IsError, trace_of
 from fagent.transcripts.formats import FORMATS, inspect_ai
 from fagent.transcripts.neighbours import Neighbours, file_within
+from fagent.transcripts.salvage import faults_in, salvaged_runs
 
 ABOUT = "fagent.transcripts"  # the key in `meta` that says where a run came from
 _RECOGNISED_WITHIN = 20  # lines: a log may start with some that are particular to no format
@@ -126,11 +127,14 @@ def _read_file(path: Path, errors: IsError | None, about: Record) -> _Log:
     neighbours = Neighbours(path)
     notes: list[str] = []
     traces = []
+    faults: list[str] = []  # of the runs in which nothing could be read
     try:
         with open(path, "rb") as file:
             for name, run in _runs_in_file(file, neighbours, notes):
                 meta = {**run.meta, ABOUT: {"format": name, **about}}
                 traces.append(trace_of(Run(run.entries, meta), name, errors))
+                if not any(isinstance(entry, Said) for entry in run.entries):
+                    faults += faults_in(run)[:1]
     except _OwnFile:
         return _Log([load(path)], [], set())
     except NotJson as error:
@@ -139,6 +143,10 @@ def _read_file(path: Path, errors: IsError | None, about: Record) -> _Log:
         raise FormatError(f"{path}: {str(error).rstrip('.')}.") from None
     if not traces:
         raise FormatError(f"{path}: it holds no runs.")
+    if len(faults) == len(traces):
+        raise FormatError(f"{path}: {faults[0]}.")
+    if faults:
+        notes.append(f"nothing could be read of {len(faults):,} of its runs ({faults[0]}).")
     if notes:
         last = traces[-1]
         traces[-1] = last.with_meta(**{ABOUT: {**last.meta[ABOUT], "warning": " ".join(notes)}})
@@ -164,7 +172,7 @@ def _runs_in_file(
 
 def _runs(values: Iterable[Line], neighbours: Neighbours) -> Iterator[tuple[str, Run]]:
     """A list is read by itself, and other values that stand in a row are read together."""
-    for are_lists, group in groupby(values, lambda line: isinstance(line.value, list | Iterator)):
+    for are_lists, group in groupby(values, _is_list):
         if not are_lists:
             yield from _runs_of_objects(group, neighbours)
             continue
@@ -175,6 +183,13 @@ def _runs(values: Iterable[Line], neighbours: Neighbours) -> Iterator[tuple[str,
                 with located(place):
                     numbered = (Line(f"item {at}", item) for at, item in enumerate(items))
                     yield from _runs_of_list(numbered, neighbours)
+
+
+def _is_list(line: Line) -> bool:
+    """Whether it may be a list of runs or messages. One of plain values is a misshapen line."""
+    if isinstance(line.value, list):
+        return not line.value or any(isinstance(item, dict | list) for item in line.value)
+    return isinstance(line.value, Iterator)
 
 
 def _runs_of_list(items: Iterator[Line], neighbours: Neighbours) -> Iterator[tuple[str, Run]]:
@@ -189,10 +204,17 @@ def _runs_of_objects(lines: Iterator[Line], neighbours: Neighbours) -> Iterator[
     opening = head[0].value
     if isinstance(opening, dict) and opening.get("fagent") in ("trace", "recording"):
         raise _OwnFile
-    if _format_of(opening) is not None:
-        for line in chain(head, lines):
-            with located(line.place):
-                yield from _runs_of_object(line.value, neighbours)
+    if form := _format_of(opening):
+        for place, value in chain(head, lines):
+            if _format_of(value) is None:
+                fault = f"{place}: it is no run of a known format"
+                yield (
+                    form.name,
+                    Run([Note(f"a value that could not be read ({fault})", value, fault)]),
+                )
+                continue
+            with located(place):
+                yield from _runs_of_object(value, neighbours)
         return
     head += islice(lines, _RECOGNISED_WITHIN)
     if stream := _stream_format_of(head):
@@ -208,7 +230,15 @@ def _runs_of_object(value: Untrusted, neighbours: Neighbours) -> Iterator[tuple[
     form = _format_of(value)
     if form is None:
         raise _unrecognised(value)
-    for run in form.runs(record(value, "a run"), neighbours):
+
+    def read_as_that_format(run: Record) -> Iterable[Run]:
+        return form.runs(run, neighbours) if form.recognises(run) else ()
+
+    if any(isinstance(item, Iterator) for item in value.values()):  # it can be read only once
+        runs = form.runs(record(value, "a run"), neighbours)
+    else:
+        runs = salvaged_runs("", "a run", value, read_as_that_format)
+    for run in runs:
         yield form.name, run
 
 

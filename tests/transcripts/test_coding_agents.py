@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from fagent import Act, Compact, Halt, Observe
 from fagent.transcripts import read
 from tests.transcripts.logs import (
@@ -211,3 +213,26 @@ def test_mini_swe_agent_is_read_in_each_of_its_shapes(one_run):
     assert kinds(trace) == "Ask Act Observe Act Observe Act Observe SetData"
     assert (trace[3].usage.dollars, trace[5].usage.input) == (0.5, 3)
     assert trace.meta["exit_status"] == "Submitted"
+
+
+@pytest.mark.parametrize("by_event", [False, True])
+def test_a_codex_sub_agent_is_read_from_the_session_beside_its_parents(tmp_path, by_event):
+    def spawn(call_id, thread):
+        yield item("function_call", call_id=call_id, name="spawn_agent", arguments="{}")
+        if by_event:
+            yield event("collab_agent_spawn_end", call_id=call_id, new_thread_id=thread)
+        output = {"task_name": "look"} if by_event else {"agent_id": thread}
+        yield item("function_call_output", call_id=call_id, output=json.dumps(output))
+
+    def write(name, question, *work):
+        lines = [message("user", question), *work, message("assistant", f"Did {question}.")]
+        (tmp_path / name).write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+    (tmp_path / "day").mkdir()
+    write("day/rollout-2-top.jsonl", "all", *spawn("a", "child"), *spawn("b", "outside"))
+    write("day/rollout-3-child.jsonl", "half", *spawn("c", "top"), spent(7))
+    write("rollout-3-outside.jsonl", "other work")
+    [trace] = read(tmp_path / "day")
+    assert (trace.answer, trace.child("a").answer) == ("Did all.", "Did half.")
+    assert trace.usage.tokens == 7
+    assert notes(trace) == ["a sub-agent whose file is missing, or was read already: outside"]

@@ -15,6 +15,7 @@ from fagent.transcripts.fields import (
     objects_in,
     parts,
     records,
+    result_content,
     role_of,
     text,
     without,
@@ -128,7 +129,7 @@ def block_pieces(block: Record) -> Iterable[Piece]:
     if kind == "tool_use":
         return [call_of(block.get("name"), block.get("input"), block.get("id"))]
     if kind == "tool_result":
-        pieces = pieces_of(block.get("content"))
+        pieces = pieces_of(result_content(block.get("content")))
         call_id = as_text(block.get("tool_use_id"))
         return [said("tool", pieces, call_id=call_id, error=bool(block.get("is_error")))]
     if kind in ("thinking", "redacted_thinking"):

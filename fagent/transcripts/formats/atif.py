@@ -1,6 +1,7 @@
 """The Agent Trajectory Interchange Format: rfcs/0001 of harbor-framework/harbor."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from fagent.core.messages import Call, File, Image
 from fagent.transcripts.entries import Entry, Format, Note, Run, Said, Setup, SubAgent, Summary
@@ -20,6 +21,7 @@ from fagent.transcripts.fields import (
     record,
     records,
     role_of,
+    sequence,
     text,
     without,
 )
@@ -38,6 +40,7 @@ from fagent.transcripts.pieces import (
     unknown_part,
     usage_of,
 )
+from fagent.transcripts.salvage import salvaged
 
 
 def recognises(trajectory: Record) -> bool:
@@ -94,15 +97,14 @@ class _Reader:
         entries: list[Entry] = [setup]
         for at, sub_agent in enumerate(records(trajectory, "subagent_trajectories")):
             self.embedded[as_text(sub_agent.get("trajectory_id", at))] = sub_agent
-        steps = records(trajectory, "steps")
-        for at, step in enumerate(steps):
-            if not (step.get("is_copied_context") and _identity(step) in self.earlier):
-                with located(f"steps[{at}]"):
-                    entries += self._step(step)
+        steps = trajectory.get("steps", [])
+        for at, step in enumerate(sequence(steps, "'steps'")):
+            if not (dig(step, "is_copied_context") and _identity(step) in self.earlier):
+                entries += salvaged(f"steps[{at}]", "a step", step, self._step)
         if "continued_trajectory_ref" in trajectory:
-            self.earlier.update(map(_identity, steps))
+            self.earlier.update(map(_identity, objects_in(steps)))
         for id in list(self.embedded):
-            entries.append(self._sub_agent({"trajectory_id": id}, ""))
+            entries += self._sub_agent({"trajectory_id": id}, "")
         return entries
 
     def _step(self, step: Record) -> Iterator[Entry]:
@@ -135,17 +137,18 @@ class _Reader:
         # A terminal gives one observation for several commands. It goes to the last of them.
         while unnamed and len(unanswered) > unnamed:
             yield Said("tool", NO_OWN_RESULT, call_id=unanswered.pop(0), error=False)
-        for result in results:
+        for at, result in enumerate(results):
             call_id = as_text(result.get("source_call_id"))
             if not call_id and unanswered:
                 call_id = unanswered.pop(0)
-            yield from self._result(result, call_id)
+            read = partial(self._result, call_id=call_id)
+            yield from salvaged(f"results[{at}]", "a result", result, read)
 
     def _result(self, result: Record, call_id: str) -> Iterator[Entry]:
         pieces = self._pieces(result, "content")
-        for reference in records(result, "subagent_trajectory_ref"):
-            yield self._sub_agent(reference, call_id)
         extra = inner(result, "extra")
+        for reference in records(result, "subagent_trajectory_ref"):
+            yield from self._sub_agent(reference, call_id)
         failed = first(extra, "is_error", "tool_result_is_error")
         if extra.get("is_unfinished") is True:
             return
@@ -155,15 +158,18 @@ class _Reader:
         elif pieces:
             yield said("notice", pieces)
 
-    def _sub_agent(self, reference: Record, call_id: str) -> SubAgent | Note:
+    def _sub_agent(self, reference: Record, call_id: str) -> list[SubAgent | Note]:
         trajectory = self.embedded.pop(as_text(reference.get("trajectory_id")), {})
         folder = self.folder
         if not trajectory and "trajectory_path" in reference:
             trajectory, folder = self._beside(text(reference, "trajectory_path"))
         if not trajectory:
-            return Note("a sub-agent whose trajectory could not be opened", reference)
-        with located("a sub-agent"):
-            return SubAgent(call_id, _Reader(self.neighbours, folder).entries(trajectory))
+            return [Note("a sub-agent whose trajectory could not be opened", reference)]
+
+        def read(trajectory: Record) -> Iterator[SubAgent]:
+            yield SubAgent(call_id, _Reader(self.neighbours, folder).entries(trajectory))
+
+        return salvaged("", "a sub-agent", trajectory, read)
 
     def _pieces(self, holder: Record, key: str) -> list[Piece]:
         content = holder.get(key)

@@ -1,4 +1,8 @@
-"""Codex's sessions: `RolloutItem` and `ResponseItem` in codex-rs/protocol of openai/codex."""
+"""Codex's sessions: `RolloutItem` and `ResponseItem` in codex-rs/protocol of openai/codex.
+
+A sub-agent has a session of its own, in `rollout-TIME-THREAD.jsonl`. The event
+`collab_agent_spawn_end` names its thread, and so does the result of `spawn_agent`.
+"""
 
 import re
 from collections import Counter
@@ -15,12 +19,14 @@ from fagent.transcripts.entries import (
     Setup,
     Stop,
     StreamFormat,
+    SubAgent,
     Summary,
 )
 from fagent.transcripts.fields import (
     Record,
     as_text,
     count,
+    decoded,
     dig,
     elapsed,
     first,
@@ -30,6 +36,7 @@ from fagent.transcripts.fields import (
     text,
     without,
 )
+from fagent.transcripts.files import values_beside
 from fagent.transcripts.formats import responses
 from fagent.transcripts.formats.responses import Output
 from fagent.transcripts.neighbours import Neighbours
@@ -66,17 +73,23 @@ def recognises(line: Record) -> bool:
 
 def runs(lines: Iterable[Line], neighbours: Neighbours) -> Iterator[Run]:
     """A session is one run."""
-    session = _Session()
+    yield _run(lines, neighbours)
+
+
+def _run(lines: Iterable[Line], neighbours: Neighbours) -> Run:
+    session = _Session(neighbours)
     for note in each_line(lines, session.add):
         session.found.append(note)
     session.charge_latest_reply()
-    yield Run(responses.in_replies(_without_echoes(session.found)), session.meta)
+    return Run(responses.in_replies(_without_echoes(session.found)), session.meta)
 
 
 class _Session:
     """What has been read of a session."""
 
-    def __init__(self) -> None:
+    def __init__(self, neighbours: Neighbours) -> None:
+        self.neighbours = neighbours
+        self.spawned: dict[str, str] = {}  # by a call's id: its sub-agent's thread, once known
         self.found: list[Entry | Output | _Echo] = []
         self.meta: Record = {}
         self.prompt: dict[str, str] = {}  # its paragraphs, by a key under which newer ones replace
@@ -130,6 +143,8 @@ class _Session:
     def _item(self, item: Record) -> None:
         if item.get("type") == "ghost_snapshot":  # a commit that Codex keeps for undoing edits
             return
+        if item.get("type") == "function_call" and item.get("name") == "spawn_agent":
+            self.spawned.setdefault(as_text(item.get("call_id")), "")
         found = responses.item_of(item)
         if isinstance(found, Output):
             self._output(found)
@@ -148,6 +163,7 @@ class _Session:
     def _input(self, message: Said) -> None:
         if message.role == "tool":
             message = message._replace(seconds=elapsed(self.replied_at, self.now))
+            self.found += self._sub_agent(message)
         self.asked_at = self.now
         context = _CONTEXT.match(message.content) if message.role == "user" else None
         if context or message.role in ("system", "developer"):
@@ -161,6 +177,20 @@ class _Session:
         else:
             self.found.append(message)
 
+    def _sub_agent(self, result: Said) -> list[Entry]:
+        """The session of the sub-agent that this result's call started, if it started one."""
+        if result.call_id not in self.spawned:
+            return []
+        in_result = as_text(dig(decoded(result.content), "agent_id"))
+        thread = self.spawned.pop(result.call_id) or in_result
+        if not thread:
+            return []
+        path = self.neighbours.claim_ending(f"-{thread}.jsonl")
+        if path is None:
+            return [Note("a sub-agent whose file is missing, or was read already", thread)]
+        lines, notes = values_beside(path)
+        return [*notes, SubAgent(result.call_id, _run(lines, self.neighbours).entries)]
+
     def _event(self, event: Record) -> None:
         kind = text(event, "type", "")
         if kind in _ECHOES:
@@ -173,6 +203,8 @@ class _Session:
             self.found.append(Stop(text(event, "reason", "interrupted")))
         elif kind == "error":
             self.found.append(Stop(text(event, "message", "error")))
+        elif kind == "collab_agent_spawn_end":
+            self.spawned[as_text(event.get("call_id"))] = as_text(event.get("new_thread_id"))
         elif kind == "thread_rolled_back":
             self.found.append(Note("the user took back turns", only(event, "num_turns")))
 

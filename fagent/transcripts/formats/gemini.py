@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from typing import NamedTuple
 
 from fagent.core.messages import ToolSpec, Usage
 from fagent.transcripts.entries import Entry, Format, Note, Run, Said, Setup
@@ -13,7 +14,6 @@ from fagent.transcripts.fields import (
     count,
     dig,
     first,
-    located,
     objects_in,
     record,
     role_of,
@@ -37,6 +37,7 @@ from fagent.transcripts.pieces import (
     usage_of,
     with_results,
 )
+from fagent.transcripts.salvage import salvaged
 
 _PROVIDER = "gemini@log"  # no model has this host, so signatures are kept and never sent
 _LIST_KEYS = ("contents", "history", "messages")
@@ -78,12 +79,8 @@ def runs(request: Record, neighbours: Neighbours) -> Iterator[Run]:
     run = _fields(request, "a request")
     config = _fields(run.get("config", {}), "'config'") | run
     candidates = _list(run, "candidates")
-    contents = _list(run, key) + [c for best in candidates[:1] for c in _list(best, "content")]
-    entries: list[Entry] = [_setup(config)]
-    # A streamed reply is in the history as one content for each chunk.
-    for role, group in groupby(contents, lambda content: role_of(content, default="user")):
-        with located(f"{key}, from the role {role[:20]!r}"):
-            entries += _entries(role, [_list(content, "parts") for content in group])
+    contents = [*run[key], *(c for best in candidates[:1] for c in _list(best, "content"))]
+    entries: list[Entry] = [_setup(config), *_history(contents, key)]
     if candidates and isinstance(last := entries[-1], Said):
         entries[-1] = last._replace(usage=_usage(run))
     entries += [Note("another candidate", candidate) for candidate in candidates[1:]]
@@ -136,18 +133,44 @@ def _usage(response: Record) -> Usage:
     return usage_of(counts.get("prompt_token_count"), written, cached, thought)
 
 
-def _entries(role: str, contents: list[list[Record]]) -> Iterator[Entry]:
-    if role not in _ROLES:
-        yield unknown_message(role, contents)
-    elif role == "model":
-        pieces = [piece for parts in contents for part in parts for piece in _pieces(part)]
+class _Content(NamedTuple):
+    """A content of a known role."""
+
+    role: str
+    pieces: list[Piece]
+
+
+def _history(contents: list[Untrusted], key: str) -> Iterator[Entry]:
+    found: list[_Content | Note] = []
+    for at, content in enumerate(contents):
+        content = {"parts": content} if isinstance(content, str) else content
+        found += salvaged(f"{key}[{at}]", "a content", content, _content)
+    # A streamed reply is in the history as one content for each chunk.
+    for role, group in groupby(found, lambda item: getattr(item, "role", None)):
+        items = list(group)
+        if role is not None:
+            yield from _entries(role, [item.pieces for item in items if isinstance(item, _Content)])
+        yield from (item for item in items if isinstance(item, Note))
+
+
+def _content(content: Record) -> Iterator[_Content | Note]:
+    role = role_of(content, default="user")
+    if role in _ROLES:
+        yield _Content(role, [piece for part in _list(content, "parts") for piece in _pieces(part)])
+    else:
+        yield unknown_message(role, content)
+
+
+def _entries(role: str, contents: list[list[Piece]]) -> Iterator[Entry]:
+    if role == "model":
+        pieces = [piece for content in contents for piece in content]
         words = "".join(piece for piece in pieces if isinstance(piece, str))
         yield from with_results(
             "assistant", [words, *(p for p in pieces if not isinstance(p, str))]
         )
     else:
-        for parts in contents:
-            yield from with_results(_ROLES[role], [p for part in parts for p in _pieces(part)])
+        for content in contents:
+            yield from with_results(_ROLES[role], content)
 
 
 def _pieces(part: Record) -> Iterator[Piece]:

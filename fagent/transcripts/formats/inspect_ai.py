@@ -51,6 +51,7 @@ from fagent.transcripts.pieces import (
     unknown_part,
     usage_of,
 )
+from fagent.transcripts.salvage import salvaged_runs
 
 _SAMPLE = re.compile(r"samples/[^/]+\.json|(samples/[^/]+)/sample\.json")
 _SAMPLE_KEYS = ("id", "epoch", "uuid", "target", "choices", "scores", "metadata", "limit")
@@ -68,9 +69,11 @@ def runs(log: Record, neighbours: Neighbours) -> Iterator[Run]:
     """Each epoch of each sample is a run."""
     samples = log.get("samples", ()) if "eval" in log else [log]
     for at, sample in enumerate(sequence(samples, "'samples'")):
-        with located(f"samples[{at}]"):
-            run = _run(record(sample, "a sample"), inner(log, "eval"), neighbours)
-        yield run
+        yield from _salvaged(f"samples[{at}]", sample, inner(log, "eval"), neighbours)
+
+
+def _salvaged(place: str, sample: Untrusted, about: Record, neighbours: Neighbours) -> list[Run]:
+    return salvaged_runs(place, "a sample", sample, lambda found: [_run(found, about, neighbours)])
 
 
 def is_log(archive: Archive) -> bool:
@@ -93,8 +96,7 @@ def runs_in_archive(archive: Archive, neighbours: Neighbours) -> Iterator[Run]:
         with located(found[0][:200]):
             if found[1]:
                 sample |= _from_chunks(archive, chunks, found[1], sample)
-            run = _run(sample, about, neighbours)
-        yield run
+        yield from _salvaged(found[0][:200], sample, about, neighbours)
 
 
 def _natural(name: str) -> list[str]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator
 
+from toolz import valmap
+
 from fagent.core.messages import Call, Image, Opaque, Usage
 from fagent.core.values import json_text
 from fagent.transcripts.entries import Entry, Format, Note, Run, Said, Setup
@@ -16,6 +18,7 @@ from fagent.transcripts.fields import (
     only,
     parts,
     records,
+    result_content,
     role_of,
     text,
     without,
@@ -106,7 +109,7 @@ def entries_of(message: Record) -> Iterator[Entry]:
     elif role in ("tool", "function"):
         yield said(
             "tool",
-            _content(message),
+            _content(message | valmap(result_content, only(message, "content"))),
             call_id=as_text(message.get("tool_call_id")),
             name=text(message, "name", ""),
             labels=labels(message, ("tool_call_id", "name")),

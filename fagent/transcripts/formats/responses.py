@@ -11,11 +11,9 @@ from fagent.transcripts.fields import (
     as_text,
     dig,
     first,
-    located,
     objects_in,
     only,
     parts,
-    record,
     records,
     role_of,
     sequence,
@@ -38,6 +36,7 @@ from fagent.transcripts.pieces import (
     unknown_message,
     usage_of,
 )
+from fagent.transcripts.salvage import salvaged
 
 # Encrypted reasoning opens only for the account that made it. Under a host that no model has,
 # it is kept and never sent.
@@ -80,8 +79,7 @@ def runs(run: Record, neighbours: Neighbours) -> Iterator[Run]:
         if isinstance(items, str):
             items = [{"role": "assistant" if key == "output" else "user", "content": items}]
         for at, item in enumerate(sequence(items, repr(key))):
-            with located(f"{key}[{at}]"):
-                found.append(item_of(record(item, "an item")))
+            found += salvaged(f"{key}[{at}]", "an item", item, lambda item: [item_of(item)])
     if run.get("output"):
         found.append(Output([], usage(run.get("usage")), as_text(run.get("model"))))
     yield Run(in_replies(found), without(run, *_LIST_KEYS, "instructions", "tools", "model"))

@@ -5,10 +5,11 @@ This file opens the containers. What a span's attributes mean is in `otel_genai`
 """
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from fagent.core.errors import FormatError
 from fagent.transcripts.activities import Activity, ModelCall, Span
-from fagent.transcripts.entries import Line, Run, Said, StreamFormat
+from fagent.transcripts.entries import Line, Note, Run, Said, StreamFormat
 from fagent.transcripts.fields import (
     Record,
     Untrusted,
@@ -18,17 +19,16 @@ from fagent.transcripts.fields import (
     elapsed,
     first,
     inner,
-    located,
     moment,
     number,
     objects_in,
     only,
     record,
-    records,
 )
 from fagent.transcripts.formats import openinference, otel_genai
 from fagent.transcripts.neighbours import Neighbours
 from fagent.transcripts.nesting import Node
+from fagent.transcripts.salvage import salvaged
 from fagent.transcripts.stitching import conversation
 
 # The keys under which a container holds spans, or smaller containers.
@@ -68,22 +68,40 @@ def runs(lines: Iterable[Line], neighbours: Neighbours) -> Iterator[Run]:
     traces: dict[str, dict[str, Node]] = {}
     metas: dict[str, Record] = {}
     known: dict[Said, Said] = {}
+    notes: dict[str, list[Note]] = {}
+    trace_id = ""  # of the latest span, whose run gets the note for one that cannot be read
     for place, value in lines:
-        with located(place):
-            for span in _spans(record(value, "a span")):
-                with located(f"the span {span.name[:60]!r}"):
-                    activity = _shared(_activity(span), known)
-                agent = as_text(span.attributes.get("gen_ai.agent.name"))
-                node = Node(span.id, span.parent, span.start, activity, agent=agent)
-                traces.setdefault(span.trace_id, {})[span.id] = node  # an exporter may send twice
-                meta = {"trace_id": span.trace_id} | only(span.attributes, *_META_KEYS)
-                metas[span.trace_id] = meta | metas.get(span.trace_id, {})
+        for span in _spans(place, value):
+            if isinstance(span, Note):
+                notes.setdefault(trace_id, []).append(span)
+                continue
+            trace_id = span.trace_id
+            activity = None
+            read = partial(_activity, span)
+            for item in salvaged(place, f"the span {span.name[:60]!r}", span.attributes, read):
+                if isinstance(item, Note) and item.fault:
+                    notes.setdefault(trace_id, []).append(item)
+                else:
+                    activity = _shared(item, known)
+            agent = as_text(span.attributes.get("gen_ai.agent.name"))
+            node = Node(span.id, span.parent, span.start, activity, agent=agent)
+            traces.setdefault(trace_id, {})[span.id] = node  # an exporter may send twice
+            meta = {"trace_id": trace_id} | only(span.attributes, *_META_KEYS)
+            metas[trace_id] = meta | metas.get(trace_id, {})
+    return _runs_of(traces, metas, notes)
+
+
+def _runs_of(
+    traces: dict[str, dict[str, Node]], metas: dict[str, Record], notes: dict[str, list[Note]]
+) -> Iterator[Run]:
     found = 0
     for id in sorted(traces, key=lambda id: min(node.start for node in traces[id].values())):
         entries = conversation(list(traces.pop(id).values()))
-        if any(isinstance(entry, Said) for entry in entries):
+        if id in notes or any(isinstance(entry, Said) for entry in entries):
             found += 1
-            yield Run(entries, metas[id])
+            yield Run([*notes.pop("", []), *entries, *notes.pop(id, [])], metas[id])
+    if not found and notes:
+        raise FormatError(notes[""][0].fault)
     if not found:
         raise FormatError(
             "it has spans, but none of a model or a tool by the conventions of OpenTelemetry "
@@ -91,24 +109,27 @@ def runs(lines: Iterable[Line], neighbours: Neighbours) -> Iterator[Run]:
         )
 
 
-def _activity(span: Span) -> Activity | None:
-    return openinference.activity_of(span) or otel_genai.activity_of(span)
+def _activity(span: Span, attributes: Record) -> Iterator[Activity]:
+    """What the span did, given these attributes, if it is anything that an agent does."""
+    span = span._replace(attributes=attributes)
+    if activity := openinference.activity_of(span) or otel_genai.activity_of(span):
+        yield activity
 
 
-def _shared(activity: Activity | None, known: dict[Said, Said]) -> Activity | None:
+def _shared(activity: Activity, known: dict[Said, Said]) -> Activity:
     """Each request repeats the history. One copy of each message keeps the memory small."""
     if not isinstance(activity, ModelCall):
         return activity
     return activity._replace(inputs=tuple(known.setdefault(m, m) for m in activity.inputs))
 
 
-def _spans(container: Record) -> Iterator[Span]:
-    if _is_span(container):
-        yield _span(container)
+def _spans(place: str, value: Untrusted) -> Iterator[Span | Note]:
+    if not isinstance(value, dict) or _is_span(value):
+        yield from salvaged(place, "a span", value, lambda span: [_span(span)])
         return
-    for key in _LEVELS:
-        for item in records(container, key):
-            yield from _spans(item)
+    for held in only(value, *_LEVELS).values():
+        for item in held if isinstance(held, list) else [held]:
+            yield from _spans(place, item)
 
 
 def _span(span: Record) -> Span:

@@ -10,10 +10,9 @@ from fagent.transcripts.fields import (
     dig,
     first,
     inner,
-    located,
     number,
+    objects_in,
     only,
-    record,
     records,
     sequence,
     text,
@@ -22,6 +21,7 @@ from fagent.transcripts.fields import (
 from fagent.transcripts.formats import openai
 from fagent.transcripts.neighbours import Neighbours
 from fagent.transcripts.pieces import each_message, tools_of, unknown_message
+from fagent.transcripts.salvage import salvaged, salvaged_runs
 
 
 def recognises(results: Record) -> bool:
@@ -34,15 +34,15 @@ def runs(results: Record, neighbours: Neighbours) -> Iterator[Run]:
     """Each simulation is a run."""
     environment = inner(inner(results, "info"), "environment_info")
     model = as_text(dig(results, "info", "agent_info", "llm"))
-    tools = _tools(environment)
-    tasks = {as_text(task.get("id")): task for task in records(results, "tasks")}
+    setup = salvaged("", "the environment", environment, lambda e: [Setup(tools=_tools(e))])
+    tasks = {as_text(task.get("id")): task for task in objects_in(results.get("tasks"))}
     simulations = sequence(results.get("simulations", [results]), "'simulations'")
-    for at, item in enumerate(simulations):
-        with located(f"simulations[{at}]"):
-            simulation = record(item, "a simulation")
-            policy = text(simulation, "policy", "") or text(environment, "policy", "")
-            entries: list[Entry] = [Setup(policy, model, tools)]
-            entries += each_message(simulation.get("messages", []), _entries)
+    shared_policy = as_text(environment.get("policy"))
+
+    def run_of(simulation: Record) -> Iterator[Run]:
+        policy = text(simulation, "policy", "") or shared_policy
+        entries: list[Entry] = [Setup(policy, model), *setup]
+        entries += each_message(simulation.get("messages", []), _entries)
         if simulation.get("ticks") and not simulation.get("messages"):
             entries.append(Note("the ticks of a voice conversation"))
         meta = without(simulation, "messages", "ticks", "policy") | only(environment, "domain_name")
@@ -50,6 +50,9 @@ def runs(results: Record, neighbours: Neighbours) -> Iterator[Run]:
         if task := tasks.get(as_text(simulation.get("task_id"))):
             meta["task"] = task
         yield Run(entries, meta)
+
+    for at, simulation in enumerate(simulations):
+        yield from salvaged_runs(f"simulations[{at}]", "a simulation", simulation, run_of)
 
 
 def _tools(environment: Record) -> tuple[ToolSpec, ...]:
