@@ -29,7 +29,10 @@ class ModelError(FagentError):
     """A model could not be reached, or refused the request.
 
     `status` is the HTTP status, if there was one. `retryable` says whether a later try may succeed.
+    `usage` is the `Usage` that was paid for before the failure, or None. No decision holds it.
     """
+
+    usage: Any = None
 
     def __init__(self, *args: object, status: int | None = None, retryable: bool = False) -> None:
         super().__init__(*args)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fagent.core.decisions import Decision
+from fagent.core.decisions import Compact, Decision, Halt, Reply, addressed, innermost
 from fagent.core.effects import Effect, Think, request
 from fagent.core.errors import ContextFull
 from fagent.core.state import State
@@ -56,17 +56,25 @@ async def carry_out(
     """Take a job to the world, and give the decision that comes of it."""
     try:
         result = await execute(job, waiter, emit)
-    except ContextFull:
+    except ContextFull as error:
         for count in range(refusals + 1, MOST_REFUSALS + 1):
             rescue = plan_for_full_context(job, count)
             if rescue is None:
                 raise
             if not isinstance(rescue, Job):
-                return rescue
+                return _with_usage_of(error, rescue)
             if rescue.effect != job.effect:  # the same request would only be refused again
-                return await carry_out(rescue, waiter, refusals=count)
+                return _with_usage_of(error, await carry_out(rescue, waiter, refusals=count))
         raise
     return conclude(job, result)
+
+
+def _with_usage_of(error: ContextFull, decision: Decision) -> Decision:
+    """A reply that ran into the end of the context was paid for, so budgets must count it."""
+    path, inner = innermost(decision)
+    if not (error.usage and isinstance(inner, Compact | Halt | Reply)):
+        return decision
+    return addressed(path, evolve(inner, usage=inner.usage + error.usage))
 
 
 def plan_for_full_context(job: Job, refusals: int = 1) -> Job | Decision | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from fagent import ContextFull, Decision, ModelError, Think, ask_model
+from fagent import Act, ContextFull, Decision, Finish, ModelError, Reject, Think, Usage, ask_model
 from fagent.models import Model, connect, name_of
 
 
@@ -26,15 +26,24 @@ class _Fallback:
         think = replace(think, settings=think.settings.discard("fallback"))
         failures = []
         too_long = False
+        paid = Usage()  # for the replies that failed
         for model in self.models:
             try:
-                return await ask_model(model, replace(think, model=name_of(model)))
+                reply = await ask_model(model, replace(think, model=name_of(model)))
             except self.on as error:
                 failures.append(f"{name_of(model)}: {error}")
                 too_long = too_long or isinstance(error, ContextFull)
+                if isinstance(error, ModelError) and error.usage:
+                    paid += error.usage
+                continue
+            if paid and isinstance(reply, Act | Finish | Reject):
+                return replace(reply, usage=paid + reply.usage)
+            return reply
         # If a shorter request might have worked, `rules.compact` should hear of it.
         kind = ContextFull if too_long else ModelError
-        raise kind(f"Every model failed. {' '.join(failures)}")
+        failure = kind(f"Every model failed. {' '.join(failures)}")
+        failure.usage = paid or None
+        raise failure
 
 
 def fallback(

@@ -9,8 +9,9 @@ from typing import NamedTuple, Protocol
 
 from fagent.core.decisions import Act, Reject, Reply
 from fagent.core.effects import Think
-from fagent.core.errors import FagentError, UsageError
+from fagent.core.errors import FagentError, ModelError, UsageError
 from fagent.core.events import ArgumentsDelta, ReasoningDelta
+from fagent.core.messages import NO_USAGE, Usage
 from fagent.core.text import clip
 from fagent.core.values import require_text
 from fagent.models.providers import anthropic, chat, gemini, responses
@@ -20,6 +21,7 @@ from fagent.models.providers.failures import diagnosed
 from fagent.models.providers.functions import real_name
 from fagent.models.providers.inline import InlineReasoning
 from fagent.models.providers.ollama import require_whole_prompt
+from fagent.models.providers.pricing import priced
 from fagent.models.providers.replies import PARAGRAPH, Failed, Piece, Reading, joined, unfinished
 from fagent.models.providers.requests import Record, Request, Target
 
@@ -104,8 +106,10 @@ class Exchange:
         reply = self._assembler.reply() if self._stream else self._last_event or {}
         _raise_reported_error(reply)
         reading = self._api.read(reply)
-        require_whole_prompt(self._think, reading, self._target)
         self._readings.append(reading)
+        require_whole_prompt(self._think, reading, self._target)
+        if reading.fault and reading.fault.is_error:
+            raise Failed(reading.fault.reason)
         if reading.paused and self._api.continued and len(self._readings) < MAX_PARTS:
             self.request = self._api.continued(self.request, reply)
             self._shown.after_pause(new_paragraph=reading.ends_with_hosted_tool)
@@ -121,11 +125,13 @@ class Exchange:
 
     def wait_after(self, error: Exception) -> float:
         """The seconds to wait before sending `request` again. It raises if that cannot help."""
+        if isinstance(error, ModelError):
+            error.usage = self._paid() or None
         if isinstance(error, FagentError):
             raise error
         failure = diagnosed(error, self._target.model_name, self._connection)
         if failure.malformed:
-            self.decision = Reject(failure.malformed)
+            self.decision = Reject(failure.malformed, usage=self._paid())
             return 0
         began = failure.in_reply or self._last_event is not None
         sdk_has_tried = self._connection.sdk_retries and not began and failure.delay is None
@@ -134,10 +140,16 @@ class Exchange:
         self._failures += 1
         too_long = self._failures > self._connection.retries or delay > _LONGEST_WAIT
         if not failure.error.retryable or sdk_has_tried or would_repeat or too_long:
+            failure.error.usage = self._paid() or None
             # The SDK's error holds the request's headers, and the server's echo of the key.
             raise failure.error from None
         self._expect_reply()
         return delay
+
+    def _paid(self) -> Usage:
+        """The usage of the replies that have come so far."""
+        bills = (bill for reading in self._readings for bill in reading.bills)
+        return sum((priced(bill, self._target) for bill in bills), NO_USAGE)
 
 
 def _raise_reported_error(reply: Record) -> None:

@@ -42,16 +42,12 @@ def broken_off() -> Failed:
     return Failed("the stream ended before the reply did")
 
 
-def context_full(reason: str) -> Failed:
-    """The error for a reply that stopped at the end of the context."""
-    return Failed(f"the reply stopped at the end of the context window ({reason})")
-
-
 class Fault(NamedTuple):
     """Why a reply cannot be used. If it is `final`, asking again would give the same."""
 
     reason: str
     final: bool = False
+    is_error: bool = False  # it is raised, as only a change to the request can mend it
 
 
 CUT_OFF = Fault(
@@ -59,6 +55,11 @@ CUT_OFF = Fault(
 )
 BAD_CALL = Fault(MALFORMED)
 EMPTY = Fault("Your reply was empty. Call a tool, or give the answer.")
+
+
+def context_full(reason: str) -> Fault:
+    """The fault of a reply that stopped at the end of the context."""
+    return Fault(f"the reply stopped at the end of the context window ({reason})", is_error=True)
 
 
 def stopped(reason: object) -> Fault:

@@ -5,9 +5,11 @@ import time
 
 import pytest
 
-from fagent import Agent, ContextFull, Message, ModelError, Reject, Think, run
+from fagent import Agent, Ask, ContextFull, Finish, Message, ModelError, Reject, Think, Trace, run
 from fagent.models import connect
 from fagent.models.providers.exchange import MAX_PARTS
+from fagent.patterns import fallback
+from fagent.rules import compact
 from tests.models.providers.replies import HELLO, answer, events, reply, sse
 from tests.models.providers.server import KEY, WAYS, Answer, ask
 from tests.models.providers.test_clients import own_client
@@ -58,6 +60,7 @@ def test_a_reply_that_fills_the_context_raises_at_once(server, provider, stop, w
     with pytest.raises(ContextFull, match=r"rules\.compact") as caught:
         ask(server.model(provider, max_retries=2), HELLO, way)
     assert len(server.seen) == 1 and not caught.value.retryable
+    assert caught.value.usage.tokens == 130
 
 
 @pytest.mark.parametrize(
@@ -225,3 +228,33 @@ def test_our_beta_joins_the_users(server, name):
     run(agent.replace(system="Changed."), "Again", after=run(agent, "Hi"))
     betas = server.seen[-1].headers["anthropic-beta"].split(",")
     assert betas == ["mine-1", "mine-2", "thinking-binding-controls-2026-08-01"]
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_an_error_in_a_continuation_tells_what_was_paid(server, way):
+    refusal = Answer({"error": {"message": "No."}}, 400)
+    server.will(*[answer("anthropic", paused(SEARCH, FOUND), way)] * 2, refusal, refusal)
+    for paid in (260, None):
+        with pytest.raises(ModelError) as caught:
+            ask(server.model("anthropic"), HELLO, way)
+        assert getattr(caught.value.usage, "tokens", None) == paid
+
+
+def filled():
+    return reply("anthropic", "The", stop="model_context_window_exceeded")
+
+
+def test_a_reply_that_filled_the_context_counts_in_the_run_that_compacts(server):
+    server.will(filled(), reply("anthropic", "A summary."), reply("anthropic", "42"))
+    before = Trace([Ask("word " * 500), Finish("word " * 500)] * 4)
+    trace = run(Agent(server.model("anthropic"), rules=[compact(100)]), "Hi", after=before)
+    assert (trace.answer, trace.usage.tokens) == ("42", 390)
+
+
+def test_it_counts_in_the_reply_of_a_fallback_too(server):
+    server.will(filled(), reply("anthropic", "42"), filled(), filled())
+    agent = Agent(fallback(server.model("anthropic"), server.model("anthropic", "larger")))
+    assert run(agent, "Hi").usage.tokens == 260
+    with pytest.raises(ContextFull) as caught:
+        run(agent, "Hi")
+    assert caught.value.usage.tokens == 260

@@ -46,7 +46,7 @@ def read(reply: Record) -> Reading:
 
 def _fault(reason: str, reply: Record, reading: Reading) -> Fault | None:
     if reason == "model_context_window_exceeded":
-        raise replies.context_full(reason)
+        return replies.context_full(reason)
     if reason == "refusal":
         details = reply.get("stop_details") or {}
         return replies.refused(

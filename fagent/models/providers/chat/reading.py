@@ -50,7 +50,7 @@ def read(reply: Record) -> Reading:
 
 def _fault(reason: str, message: Record, reading: Reading) -> Fault | None:
     if reason == "model_length" or "context" in reason:
-        raise replies.context_full(reason)
+        return replies.context_full(reason)
     if message.get("refusal") or reason.startswith(_REFUSED):
         return replies.refused(message.get("refusal") or reason)
     if reason not in _ENDED:

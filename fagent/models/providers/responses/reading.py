@@ -95,7 +95,7 @@ def _fault(reply: Record, items: list[Record]) -> Fault | None:
     if status != "completed":
         reason = (reply.get("incomplete_details") or {}).get("reason") or status
         if "context" in reason:
-            raise replies.context_full(reason)
+            return replies.context_full(reason)
         if reason == "content_filter":
             return replies.refused(reason)
         return replies.CUT_OFF if "tokens" in reason else replies.stopped(reason)
