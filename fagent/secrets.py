@@ -7,9 +7,10 @@ their own way, as a recording does so that it can put the secret back.
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 HIDDEN = "[hidden]"
 
@@ -55,6 +56,8 @@ _KEYS = (
     r"|eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*"  # a JSON Web Token
     r")"
 )
+_JSON_MEMBER = r'"([\w-]+)"\s*:\s*("(?:[^"\\]|\\.)*")'
+_SETTING = r"[;?&] ?([\w-]+)=([^;&]+)"  # of a connection string, or of a URL's query
 
 _added: set[str] = set()
 
@@ -114,7 +117,8 @@ def add_secret(value: str) -> None:
 def environment_secrets() -> dict[str, str]:
     """The secrets in the environment now, by their variables' names.
 
-    The password inside a variable such as `DATABASE_URL` is under `DATABASE_URL.password`.
+    The password inside a variable such as `DATABASE_URL` is under `DATABASE_URL.password`, and
+    any other secret inside it is under `DATABASE_URL.part`.
 
     >>> "PATH" in environment_secrets()
     False
@@ -131,7 +135,23 @@ def _secrets_of_variable(name: str, value: str) -> tuple[tuple[str, str], ...]:
     passwords = [text for text in passwords_in(value) if is_secret("PASSWORD", text)]
     for number, password in enumerate(passwords):
         found.append((f"{name}.password{number or ''}", password))
+    others = [part for part in dict.fromkeys(_secret_parts(name, value)) if part not in passwords]
+    found += [(f"{name}.part{number or ''}", part) for number, part in enumerate(others)]
     return tuple(found)
+
+
+def _secret_parts(name: str, value: str) -> Iterator[str]:
+    """The secrets inside a variable's value, which an error may quote without the rest of it."""
+    for key, written in re.findall(_JSON_MEMBER, value):
+        with suppress(ValueError):
+            if is_secret(key, member := json.loads(written)):
+                yield member
+    for key, setting in re.findall(_SETTING, value):
+        if is_secret(key, setting):
+            yield setting
+    hook = re.fullmatch(r"https?://[^/]+(/.{16,})", value)
+    if hook and is_secret(name, value):  # HTTP libraries report a host and a path apart
+        yield hook[1]
 
 
 def is_secret(name: str, value: str) -> bool:
@@ -200,6 +220,9 @@ def _escaped(text: str) -> dict[str, str]:
         ":ascii": json.dumps(text)[1:-1],
         ":repr": repr(text)[1:-1],
         ":url": quote(text, safe="", errors="surrogatepass"),
+        ":path": quote(text, errors="surrogatepass"),
+        ":form": quote_plus(text, errors="surrogatepass"),
+        ":bytes": repr(text.encode(errors="surrogatepass"))[2:-1],
     }
 
 

@@ -1,7 +1,7 @@
 """The one masker."""
 
 import json
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -92,3 +92,27 @@ def test_ordinary_text_is_left_alone(text):
 
 def test_a_short_known_secret_is_hidden_only_as_a_whole_word():
     assert masked("key x, next", known=["x", ""]) == "key [hidden], next"
+
+
+@pytest.mark.parametrize("spell", [quote, quote_plus, lambda text: repr(text.encode())[2:-1]])
+def test_a_password_is_hidden_in_a_path_a_form_and_bytes(monkeypatch, spell):
+    monkeypatch.setenv("DB_PASSWORD", "pa ss/é&w")
+    assert masked(f"sent {spell('pa ss/é&w')}") == "sent [hidden]"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "part"),
+    [
+        (
+            "STORAGE",
+            "AccountName=shop;AccountKey=Zm9vYmFyMTIzNDU2==;Suffix=x",
+            "Zm9vYmFyMTIzNDU2==",
+        ),
+        ("OAUTH_APP", '{"name": "shop", "client_secret": "zq81-0123456789"}', "zq81-0123456789"),
+        ("FEED", "https://example.com/shop?api_key=zq81-0123456789&v=2", "zq81-0123456789"),
+        ("CHAT_WEBHOOK_URL", "https://example.com/hooks/T0/zq81012345", "/hooks/T0/zq81012345"),
+    ],
+)
+def test_a_secret_inside_a_variable_is_hidden_when_it_stands_alone(monkeypatch, name, value, part):
+    monkeypatch.setenv(name, value)
+    assert masked(f"shop refused {part}") == "shop refused [hidden]"

@@ -16,7 +16,10 @@ _COPY = r"(\.(bak|backup|old|orig|save|swp|txt|\d+)|~)*"
 _SETTINGS = r"\.(json|ya?ml|toml|ini|cfg|conf|csv|xml|properties|txt|enc)"
 _SECRET_NAMES = {
     "a private key": r"id_(rsa|dsa|ecdsa|ed25519)([_-]\w+)?|.*\.(key|p8|p12|pfx|ppk|jks|keystore)",
-    "an env file": r"(?!.*\.(example|sample|template|dist|py|[jt]s|md)$)(.*\.env([.-].*)?|\.envrc)",
+    "an env file": (
+        r"(?!.*\.(example|sample|template|dist|py|[jt]s|md)$)(.*\.env([._-].*)?|\.envrc|\.flaskenv"
+        r"|\.dev\.vars|env\.(local|dev|development|test|staging|prod|production))"
+    ),
     "a file of credentials": (
         rf"\.?(credentials|secrets)|(.*[._-])?(credentials?|creds|secrets?|passwords)([._-].*)?{_SETTINGS}"
         r"|(token|auth|service[_-]?account.*)\.json|[._]netrc|\.(pgpass|npmrc|pypirc|my\.cnf|s3cfg)"

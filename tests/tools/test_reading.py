@@ -146,6 +146,7 @@ def test_the_built_in_tools_are_read_only_and_work_after_pickling(root):
     "name",
     [
         *("id_rsa", "ID_ED25519", "tls/server.key", "prod.env", "prod.env.bak", "app.env.local"),
+        *("env.production", "app.env_prod"),
         *("credentials", "credentials.json", "gcp-credentials.json", "client_secret_1.json"),
         *("secrets.yaml", "token.json", "terraform.tfstate", "shop.sqlite3", "runs.db-wal"),
     ],
