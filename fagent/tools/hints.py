@@ -11,15 +11,11 @@ from typing import (
     Annotated,
     Any,
     Literal,
-    NotRequired,
-    Required,
     TypeAlias,
     Union,
     get_args,
     get_type_hints,
 )
-
-import typing_extensions
 
 from fagent.tools.kinds import Context
 
@@ -95,35 +91,3 @@ def notes_in(hint: Hint) -> Iterator[str]:
     if get_origin(hint) is not Literal:
         for argument in arguments:
             yield from notes_in(argument)
-
-
-def for_pydantic(hint: Hint, twins: dict[Hint, Hint] | None = None) -> Hint:
-    """The hint with a twin for each `typing.TypedDict`, which pydantic refuses on Python 3.11."""
-    if sys.version_info >= (3, 12):
-        return hint
-    twins = {} if twins is None else twins
-    if typing.is_typeddict(hint):
-        return twins.get(hint) or _twin(hint, twins)
-    origin = get_origin(hint)
-    arguments = get_args(hint)
-    changed = tuple(for_pydantic(argument, twins) for argument in arguments)
-    if all(new is old for new, old in zip(changed, arguments, strict=True)):
-        return hint
-    if origin is UnionType:
-        origin = Union
-    return origin[changed[0] if len(changed) == 1 else changed]
-
-
-def _twin(original: Hint, twins: dict[Hint, Hint]) -> Hint:
-    hints = get_type_hints(original, include_extras=True)
-    keys = {
-        name: Required[Any] if name in original.__required_keys__ else NotRequired[Any]
-        for name in hints
-    }
-    make_typed_dict: Hint = typing_extensions.TypedDict
-    twin = make_typed_dict(original.__name__, keys)
-    twin.__doc__ = original.__doc__
-    twin.__module__ = original.__module__
-    twins[original] = twin  # before its fields, which may refer to it
-    twin.__annotations__ = {name: for_pydantic(hint, twins) for name, hint in hints.items()}
-    return twin

@@ -16,8 +16,9 @@ from pydantic_core import core_schema
 from fagent.core.errors import UsageError
 from fagent.core.text import clip
 from fagent.core.values import Json, json_text
-from fagent.tools.hints import Hint, for_pydantic, notes_in
+from fagent.tools.hints import Hint, notes_in
 from fagent.tools.json_values import name_for_model
+from fagent.tools.twins import for_pydantic
 
 
 class _ForModels(GenerateJsonSchema):

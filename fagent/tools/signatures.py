@@ -29,10 +29,11 @@ from fagent.core.errors import UsageError
 from fagent.core.messages import ToolSpec
 from fagent.secrets import is_secret, masked
 from fagent.tools.docstrings import split_docstring
-from fagent.tools.hints import Hint, for_pydantic, get_origin, resolved, signature_of
+from fagent.tools.hints import Hint, get_origin, resolved, signature_of
 from fagent.tools.json_values import ABSENT, as_json, name_for_model
 from fagent.tools.kinds import Context
 from fagent.tools.schemas import add_description, schema_of
+from fagent.tools.twins import for_pydantic
 
 _CLOSED = ConfigDict(extra="forbid", allow_inf_nan=False)
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
