@@ -1,6 +1,7 @@
 """From a path to a `File`, for a question or a tool's result."""
 
 import os
+from base64 import b64decode
 from pathlib import Path
 
 from fagent.core.errors import UsageError
@@ -28,8 +29,6 @@ def attach(path: str | os.PathLike[str], media_type: str | None = None) -> File:
     >>> attach(__file__).name
     'files.py'
     """
-    import mimetypes
-
     file = Path(path).expanduser()
     try:
         with file.open("rb") as opened:
@@ -43,7 +42,7 @@ def attach(path: str | os.PathLike[str], media_type: str | None = None) -> File:
         raise UsageError(f"{file.name!r} is over 100 MB, which no provider takes. Split it.")
     if not content:
         raise UsageError(f"{file.name!r} is empty, so there is nothing to attach.")
-    by_name = _TYPES.get(file.suffix.lower()) or mimetypes.guess_type(file.name)[0] or ""
+    by_name = type_by_name(file.name)
     return File.from_bytes(content, media_type or _media_type(file, content, by_name), file.name)
 
 
@@ -75,3 +74,32 @@ def is_text_type(media_type: str) -> bool:
     """
     kind = media_type.partition(";")[0].strip().lower()
     return kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)
+
+
+def type_by_name(name: str) -> str:
+    """The media type that a file's name stands for, or "".
+
+    >>> type_by_name("Sales.CSV")
+    'text/csv'
+    """
+    import mimetypes
+
+    return _TYPES.get(Path(name).suffix.lower()) or mimetypes.guess_type(name)[0] or ""
+
+
+def decoded_text(data: str, media_type: str) -> str:
+    """Text from base64, in the encoding that its media type names, or else in UTF-8.
+
+    >>> decoded_text("6Q==", "text/plain; charset=cp1252")
+    'é'
+    """
+    return b64decode(data).decode(charset_of(media_type)).removeprefix("\ufeff")
+
+
+def charset_of(media_type: str) -> str:
+    """The encoding that a media type names.
+
+    >>> charset_of("text/csv; charset=GBK; header=present"), charset_of("text/csv")
+    ('gbk', 'utf-8')
+    """
+    return media_type.lower().partition("charset=")[2].partition(";")[0].strip('" ') or "utf-8"

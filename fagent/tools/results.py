@@ -1,6 +1,6 @@
 """From what a tool returned to what the model gets: text, images and files."""
 
-from collections import deque
+from collections import UserList, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import suppress
 from contextvars import ContextVar
@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from enum import Enum
 from functools import singledispatch
 from json import JSONEncoder
-from types import GeneratorType
+from types import GeneratorType, SimpleNamespace
 from typing import Any
 
 from pyrsistent import PMap, PVector
@@ -87,6 +87,8 @@ def _record(value: Any) -> Any:
             if _holds_attachment(member):  # which pydantic has written out as base64
                 data = member if name == "root" else {**data, name: member}
         return data
+    if isinstance(value, SimpleNamespace):
+        return vars(value)
     if hasattr(type(value), "_asdict"):  # a row of SQLAlchemy's
         return value._asdict()
     return NotImplemented
@@ -113,7 +115,7 @@ def _collection(value: Any) -> Any:
         names = list(value.keys())
         pairs = list(zip(names, value, strict=True))
         return dict(pairs) if len(set(names)) == len(names) else pairs  # a join may have two `id`s
-    if isinstance(value, PVector | Iterator | ValuesView | deque):
+    if isinstance(value, PVector | Iterator | ValuesView | deque | UserList):
         return list(value)
     if isinstance(value, Iterable) and str(value) == object.__repr__(value):
         return list(value)

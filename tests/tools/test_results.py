@@ -3,8 +3,9 @@
 import datetime
 import json
 import sqlite3
-from collections import deque
+from collections import UserList, deque
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -143,3 +144,8 @@ def test_an_image_of_the_wrong_type_is_left_out_and_the_rest_stays():
 def test_an_error_in_a_generators_body_is_the_tools_own():
     result = seen(1 // n for n in (1, 0))
     assert result.error and result.content.startswith("ZeroDivisionError")
+
+
+def test_images_and_numbers_come_through_the_standard_librarys_other_containers():
+    result = seen(SimpleNamespace(chart=PICTURE, counts=UserList([np.int64(1)])))
+    assert (result.content, result.images) == ('{"chart": "[image 1]", "counts": [1]}', (PICTURE,))

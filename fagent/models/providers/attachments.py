@@ -1,13 +1,12 @@
 """The images and documents of a message, as parts of a request."""
 
-from base64 import b64decode
 from collections.abc import Callable
 from mimetypes import guess_extension
 
 from fagent.core.errors import UsageError
 from fagent.core.messages import File, Image, Message
 from fagent.core.values import json_text
-from fagent.models.files import is_text_type
+from fagent.models.files import charset_of, decoded_text, is_text_type
 from fagent.models.providers.requests import Record, Target
 
 PDF = "application/pdf"
@@ -76,10 +75,10 @@ def text_of(file: File) -> str:
     >>> text_of(File.from_bytes("é".encode("cp1252"), "text/plain; charset=cp1252"))
     'é'
     """
-    charset = file.media_type.lower().partition("charset=")[2].strip('" ') or "utf-8"
     try:
-        return b64decode(file.data).decode(charset).removeprefix("\ufeff")
+        return decoded_text(file.data, file.media_type)
     except (ValueError, LookupError):
+        charset = charset_of(file.media_type)
         raise Unsupported(
             f"it is not {charset} text. Save it as UTF-8, or name its encoding in its media type, "
             "as in 'text/plain; charset=cp1252'"

@@ -1,17 +1,21 @@
 """From a server's result to text, images and files."""
 
-from base64 import b64decode
+import re
 from contextlib import suppress
-from mimetypes import guess_type
 from posixpath import basename
 from urllib.parse import unquote
 
 from fagent.core.messages import File, Image
 from fagent.core.values import Json, json_text, parse_json
+from fagent.models.files import decoded_text, is_text_type, type_by_name
 
-# Providers refuse a whole request for an image or a document of any other type.
+# Providers refuse a whole request for an image of any other type.
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_DOCUMENTS = ("application/pdf",)
+# What some provider takes. The others tell their model that it cannot be shown the file.
+_DOCUMENTS = re.compile(
+    r"application/.*(pdf|msword|ms-excel|ms-powerpoint|officedocument|opendocument|rtf)"
+)
+_UNDECLARED = ("", "application/octet-stream")
 
 
 def content_of(result: dict[str, Json]) -> tuple[str, list[Image], list[File]]:
@@ -46,21 +50,21 @@ def _piece(part: dict[str, Json]) -> str | Image | File:
     media_type = _media_type(part.get("mimeType", ""), name)
     if media_type in _IMAGES:
         return Image(data, media_type)
-    if media_type in _DOCUMENTS:
+    if _DOCUMENTS.match(media_type):
         return File(data, media_type, name)
-    if media_type.startswith("text/") or media_type.endswith(
-        ("/json", "+json", "/xml", "+xml", "yaml")
-    ):
-        with suppress(ValueError):
-            return b64decode(data).decode("utf-8-sig")
+    if is_text_type(media_type) or media_type in _UNDECLARED:
+        with suppress(ValueError, LookupError):
+            text = decoded_text(data, part.get("mimeType", ""))
+            if "\0" not in text:
+                return text
     what = " at ".join(filter(None, [media_type, uri]))
     return f"[Left out, as a model cannot be shown it: {what}]"
 
 
 def _media_type(declared: str, name: str) -> str:
     media_type = declared.partition(";")[0].strip().lower()
-    if media_type in ("", "application/octet-stream"):
-        return guess_type(name)[0] or media_type
+    if media_type in _UNDECLARED:
+        return type_by_name(name) or media_type
     return media_type
 
 

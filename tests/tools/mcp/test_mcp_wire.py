@@ -193,11 +193,18 @@ def test_documents_arrive_as_files_or_as_text(odd):
         resource("file:///a%20b.pdf", b"%PDF"),
         resource("file:///c", "é,1".encode(), mimeType="text/csv; charset=utf-8"),
         resource("file:///d.zip", b"PK", mimeType="application/zip"),
+        resource("file:///e.docx", b"PK"),
+        resource("file:///f", "北京".encode("gbk"), mimeType="text/csv; charset=GBK"),
+        resource("file:///Makefile", b"all:"),
+        resource("file:///g", b"\0\1"),
     ]
     odd.answer = (200, {"result": {"content": parts}})
     seen = result(odd.mcp, "refund")
-    assert seen.files == (File.from_bytes(b"%PDF", "application/pdf", "a b.pdf"),)
-    assert seen.content.startswith("é,1\n[Left out")
+    pdf, word = seen.files
+    assert pdf == File.from_bytes(b"%PDF", "application/pdf", "a b.pdf")
+    assert word.name == "e.docx" and word.media_type.endswith("wordprocessingml.document")
+    starts = [line[:9] for line in seen.content.splitlines()]
+    assert starts == ["é,1", "[Left out", "北京", "all:", "[Left out"]
 
 
 class SignedIn:
