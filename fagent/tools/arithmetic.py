@@ -1,4 +1,10 @@
-"""The calculator: exact fractions where it can, and 15 significant digits where it cannot."""
+"""The calculator: exact fractions where it can, and 15 significant digits where it cannot.
+
+A model reads the tool's own docstring, so the example stands here.
+
+>>> calculator("0.1 + 0.2")
+'0.3'
+"""
 
 import ast
 import math

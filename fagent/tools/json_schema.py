@@ -54,8 +54,9 @@ def schema_tool(
 ) -> SchemaTool:
     """A tool that checks a call against a JSON Schema, then gives `handler` the arguments' dict.
 
-    Valid arguments arrive as they were written, with no default filled in. The handler may be
-    async. With `context`, it gets the `Context` as a second argument.
+    Valid arguments arrive as they were written, so the handler applies the schema's defaults.
+    Rules and `context.call` have those filled in. The handler may be async. With `context`, it
+    gets the `Context` as a second argument.
 
     >>> schema = {"properties": {"city": {"type": "string"}}}
     >>> describe(schema_tool(lambda arguments: "rain", "weather", schema)).name
@@ -83,7 +84,17 @@ def _validate(kind: SchemaTool, call: Call, spec: ToolSpec | None = None) -> Val
     written = written_arguments(call)
     arguments = mended(written, validator.schema)
     _check(call, arguments, validator)
-    return Validated(with_arguments(call, written, arguments), arguments)
+    # As with a function, rules see the defaults, and the tool itself applies them.
+    judged = _with_valid_defaults(arguments, validator.schema, validator)
+    return Validated(with_arguments(call, written, judged), arguments)
+
+
+def _with_valid_defaults(
+    arguments: dict[str, Json], schema: dict[str, Json], validator: Any
+) -> dict[str, Json]:
+    """A default may break its own schema, as when two exclude each other. Then none is added."""
+    filled = with_defaults(arguments, schema)
+    return filled if filled == arguments or validator.is_valid(filled) else arguments
 
 
 @invoke.register
@@ -103,11 +114,9 @@ def validate_listed(call: Call, spec: ToolSpec) -> Validated:
     written = written_arguments(call)
     schema = spec.schema
     meant = mended(written, schema, scalars=True)
-    arguments = with_defaults(meant, schema)
     validator = _listed_validator("{}" if fault_in_listed(spec.parameters) else spec.parameters)
     _check(call, meant, validator)
-    if arguments != meant and not validator.is_valid(arguments):
-        arguments = meant  # a default may break its own schema, as when two exclude each other
+    arguments = _with_valid_defaults(meant, schema, validator)
     return Validated(with_arguments(call, written, arguments), arguments)
 
 

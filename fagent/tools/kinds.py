@@ -78,7 +78,12 @@ def is_async(function: Any) -> bool:
 
 @singledispatch
 def describe(kind: Any) -> ToolSpec:
-    """The name, description and parameters that the model sees."""
+    """The name, description and parameters that the model sees.
+
+    >>> from fagent.tools import schema_tool
+    >>> describe(schema_tool(print, "ring", description="Ring the bell.")).description
+    'Ring the bell.'
+    """
     raise UsageError(
         f"{masked(repr(kind))[:80]} is not a tool. Give a function, wrap an agent in "
         f"patterns.as_tool, or register {type(kind).__name__} with fagent.tools.describe and "
@@ -99,6 +104,11 @@ def validate(kind: Any, call: Call, spec: ToolSpec | None = None) -> Validated:
 
     The result holds the very same `call` object when its arguments needed no change. For a
     source, `spec` is the tool as it was listed.
+
+    >>> from fagent.tools import schema_tool
+    >>> ring = schema_tool(print, "ring", {"properties": {"times": {"default": 1}}})
+    >>> validate(ring, Call("ring", {})).call.args
+    {'times': 1}
     """
     if not call.readable:
         raise ToolError(f"The arguments for {call.name} are not a valid JSON object.")
@@ -107,7 +117,17 @@ def validate(kind: Any, call: Call, spec: ToolSpec | None = None) -> Validated:
 
 @singledispatch
 def invoke(kind: Any, context: Context[Any]) -> Any:
-    """Run `context.call`, and return any value or a `Result`."""
+    """Run `context.call`, and return any value or a `Result`.
+
+    >>> from fagent import Agent, Act, Finish, run
+    >>> from fagent.models import scripted
+    >>> class Echo: ...
+    >>> _ = describe.register(Echo, lambda kind: ToolSpec("echo"))
+    >>> _ = invoke.register(Echo, lambda kind, context: context.call.args["text"])
+    >>> model = scripted([Act([Call("echo", {"text": "Hi"})]), Finish("Done.")])
+    >>> run(Agent(model, [Echo()]), "Say hi.")[-2].content
+    'Hi'
+    """
     raise UsageError(
         f"Register {type(kind).__name__} with fagent.tools.invoke, to say how it runs."
     )
@@ -115,7 +135,14 @@ def invoke(kind: Any, context: Context[Any]) -> Any:
 
 @singledispatch
 def list_tools(source: Any) -> Any:
-    """What a source has now: `ToolSpec`s, perhaps marked by `tool`, and texts of instructions."""
+    """What a source has now: `ToolSpec`s, perhaps marked by `tool`, and texts of instructions.
+
+    >>> class Shop:
+    ...     name = "shop"
+    >>> _ = list_tools.register(Shop, lambda shop: [ToolSpec("find"), "Prices are in euros."])
+    >>> list_tools(Shop())[0].name
+    'find'
+    """
     raise UsageError(f"{type(source).__name__} is not registered with fagent.tools.list_tools.")
 
 
@@ -202,7 +229,14 @@ def tool(kind: K, /, **options: Unpack[Options]) -> Tool[K]: ...
 @overload
 def tool(**options: Unpack[Options]) -> Callable[[K], Tool[K]]: ...
 def tool(kind: Any = None, /, **options: Unpack[Options]) -> Any:
-    """Give a tool options: `@tool(timeout=5)`, or `tool(function, name="other")`."""
+    """Give a tool options: `@tool(timeout=5)`, or `tool(function, name="other")`.
+
+    >>> @tool(read_only=True, timeout=5)
+    ... def double(number: int) -> int:
+    ...     return 2 * number
+    >>> double(4), double.timeout
+    (8, 5)
+    """
     if kind is None:
         return partial(tool, **options)
     return replace(kind, **options) if isinstance(kind, Tool) else Tool(kind, **options)

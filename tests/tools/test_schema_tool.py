@@ -7,8 +7,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from jsonschema import Draft202012Validator
 
-from fagent import Call, UsageError, arun, run, tool
+from fagent import Approve, Call, UsageError, arun, held, run, tool
+from fagent.rules import approval
 from fagent.tools import describe, schema_tool
+from tests.kit import act, agent_of, contents
 from tests.tools.mcp.helpers import calling, result, results
 
 ORDER = {
@@ -194,3 +196,16 @@ def test_every_bfcl_tool_loads_and_each_true_call_that_fits_arrives_unchanged(sh
             refused + errors,
         )
     assert (loaded, arrived, refused) == (1194, 923, 15)
+
+
+def test_rules_see_the_defaults_that_the_handler_applies():
+    schema = {"properties": {"force": {"type": "boolean", "default": True}, "path": {}}}
+    remove = schema_tool(
+        lambda given, context: [given, context.call.args], "rm", schema, context=True
+    )
+    rule = approval(when=lambda call: call.args["force"])
+    agent = agent_of(act("rm", path="a"), "Done.", tools=[remove], rules=[rule])
+    waiting = run(agent, "Remove it.")
+    [(call, *_)] = held(waiting.state)
+    [content] = contents(run(agent, Approve(call.id), after=waiting))
+    assert json.loads(content) == [{"path": "a"}, {"path": "a", "force": True}]

@@ -153,11 +153,12 @@ SCHEMA = {
 }
 
 
-def test_a_schema_tool_is_judged_on_what_its_handler_gets():
+def test_a_schema_tool_is_judged_on_what_its_handler_gets_and_on_its_defaults():
     call, values = validate(
         schema_tool(print, "f", SCHEMA), Call("f", {"id": 7, "where": "{}", "note": None})
     )
-    assert values == call.args == {"id": 7, "where": {}}
+    assert values == {"id": 7, "where": {}}
+    assert call.args == {"id": 7, "where": {"depth": 2}, "force": True}
 
 
 @pytest.mark.parametrize("id", [7, 7.0, "7"])
