@@ -1,4 +1,8 @@
-"""The clock."""
+"""The clock. A model reads the tool's own docstring, so the example stands here.
+
+>>> get_current_time("tokyo").endswith("Asia/Tokyo (UTC+09:00)")
+True
+"""
 
 import re
 from datetime import datetime, timedelta, tzinfo
@@ -14,12 +18,13 @@ from fagent.tools.kinds import tool
 _OFFSET = re.compile(r"(?:utc|gmt)?_?([-+])(1[0-4]|0?\d)(?::?([0-5]\d))?")
 
 
+# The description names no zone, as a small model copies an example when the question has no place.
 @tool(read_only=True, idempotent=True)
 def get_current_time(timezone: str | None = None) -> str:
     """The date, weekday and time now.
 
     Args:
-        timezone: Such as Asia/Tokyo. Leave it out for local time.
+        timezone: "local" if no place is named. Otherwise an IANA zone.
     """
     zone = _zone(timezone or "")
     now = datetime.now().astimezone(zone)

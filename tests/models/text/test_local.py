@@ -102,6 +102,21 @@ def test_it_uses_two_tools_in_turn(tmp_path):
 
 
 @weights
+@pytest.mark.parametrize(
+    ("question", "zone"),
+    [
+        ("What time is it?", "local"),
+        ("现在几点了？", "local"),
+        ("What time is it in Paris?", "Paris"),
+    ],
+)
+def test_the_clock_is_asked_about_the_place_in_the_question(question, zone, tmp_path):
+    trace = run(Agent(MODEL, built_in_tools(tmp_path), max_steps=1), question)
+    [call] = trace.state["messages"][1].calls
+    assert (call.args.get("timezone") or "local").endswith(zone)
+
+
+@weights
 def test_the_language_follows_each_question_of_a_conversation():
     trace = None
     for question in ("What is 19 * 21?", "请计算 64 * 19。", "What is 12 * 34?"):
