@@ -26,7 +26,8 @@ _CAUSES = (
         r"(?<!search_)context.(length|window|size|limit)|too.many.prompt|input token count|^413"
         r"|(prompt|messages|input)( is| was)? too long|maximum (prompt|model) length"
         r"|(input|prompt) (length|tokens)[^.]{0,60} exceed|exceeded model token limit"
-        r"|`inputs` tokens \+ `max_new_tokens`|range of input length",
+        r"|`inputs` tokens \+ `max_new_tokens`|range of input length"
+        r"|reduce the length of the messages|tokens in the prompt cannot exceed",
         CONTEXT_IS_FULL,
     ),
     _Cause(r"^402|insufficient.quota|credit balance", "Add credit to the account."),

@@ -67,6 +67,8 @@ def test_a_reply_that_fills_the_context_raises_at_once(server, provider, stop, w
     ("status", "message", "kind", "retryable"),
     [
         (400, "Input is too long for requested model.", ContextFull, False),
+        (400, "Please reduce the length of the messages or completion.", ContextFull, False),
+        (400, "total number of tokens in the prompt cannot exceed 4081", ContextFull, False),
         (400, "This model's maximum prompt length is 131072", ContextFull, False),
         (400, "input length and `max_tokens` exceed context limit", ContextFull, False),
         (400, "The prompt is longer than the maximum model length of 4096", ContextFull, False),
