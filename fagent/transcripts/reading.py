@@ -141,10 +141,9 @@ def _read_file(path: Path, errors: IsError | None, about: Record) -> _Log:
         raise FormatError(f"{path}: {error}. {_KNOWN}.") from None
     except FormatError as error:
         raise FormatError(f"{path}: {str(error).rstrip('.')}.") from None
-    if not traces:
-        raise FormatError(f"{path}: it holds no runs.")
     if len(faults) == len(traces):
-        raise FormatError(f"{path}: {faults[0]}.")
+        cause = faults[0] if faults else "it holds no runs"
+        raise FormatError(f"{path}: {cause}.")
     if faults:
         notes.append(f"nothing could be read of {len(faults):,} of its runs ({faults[0]}).")
     if notes:
