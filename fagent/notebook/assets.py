@@ -14,6 +14,7 @@ def _read(name: str) -> str:
 
 @cache
 def style() -> str:
+    """The explorer's CSS."""
     return _read("style.css")
 
 

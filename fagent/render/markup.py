@@ -114,4 +114,5 @@ def first_rows(rows: Iterable[str], count: int, most: int) -> list[str]:
 
 
 def table(rows: Sequence[str]) -> str:
+    """Rows of HTML as a table. With no rows there is no table."""
     return f"<table>{''.join(rows)}</table>" if rows else ""

@@ -40,6 +40,7 @@ class Part(NamedTuple):
 
 
 def call_text(call: Call) -> str:
+    """A call as its name and its arguments."""
     return f"{call.name} {call.arguments}"
 
 

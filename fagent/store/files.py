@@ -57,6 +57,13 @@ def load(path: PathLike, output: Any = None, *, strict: bool = True) -> Trace[An
     """Read a trace. It imports nothing and runs nothing but `step`.
 
     With `strict=False`, decisions of types that are not registered are kept, to be looked at.
+
+    >>> import tempfile
+    >>> from fagent import Ask
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(Trace([Ask("Hi")]), f"{folder}/run.jsonl")
+    ...     load(f"{folder}/run.jsonl").status
+    'thinking'
     """
     records = lines.read(path)
     number, header = next(records, (1, dict[str, Any]()))

@@ -21,6 +21,7 @@ _FLAGS = {
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add the --fagent options."""
     group = parser.getgroup("fagent")
     group.addoption(
         "--fagent",
@@ -35,6 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the marker, and the hooks that suit this version of pytest."""
     config.addinivalue_line("markers", _MARKER)
     if _is_too_old():
         config.pluginmanager.register(_TooOld(), "fagent-too-old")
