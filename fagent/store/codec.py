@@ -223,22 +223,38 @@ def _sequence(item: Any) -> Codec:
     return Codec(lambda value: list(map(codec(item).encode, value)), decode, (list,), (tuple,))
 
 
-def _record(kind: Any) -> Codec:
+class _Field(NamedTuple):
+    name: str
+    key: str  # its name in the JSON
+    default: Any
+    codec: Codec
+
+
+def _stored_fields(kind: Any) -> list[_Field]:
+    """The fields that are stored, the positional ones first, as a reader would look for them."""
     hints = get_type_hints(kind, include_extras=True)
-    stored = [field for field in fields(kind) if field.metadata.get("stored", True)]
-    stored.sort(key=lambda field: field.kw_only is True)
-    parts = {f.name: codec(f.metadata.get("as", hints[f.name])) for f in stored}
-    keys = {f.name: f.metadata.get("stored_as", f.name) for f in stored}
-    writers = [(f.name, keys[f.name], f.default, parts[f.name].encode) for f in stored]
-    readers = {keys[name]: (name, part.decode) for name, part in parts.items()}
-    required = {keys[f.name] for f in stored if f.default is MISSING}
+    stored = []
+    for field in sorted(fields(kind), key=lambda field: field.kw_only is True):
+        if field.metadata.get("stored", True):
+            key = field.metadata.get("stored_as", field.name)
+            hint = field.metadata.get("as", hints[field.name])
+            stored.append(_Field(field.name, key, field.default, codec(hint)))
+    return stored
+
+
+def _record(kind: Any) -> Codec:
+    """One of fagent's own dataclasses, as an object without the fields that have their defaults."""
+    stored = _stored_fields(kind)
+    readers = {field.key: (field.name, field.codec.decode) for field in stored}
+    required = {field.key for field in stored if field.default is MISSING}
 
     def encode(value: Any) -> dict[str, Any]:
-        given, data = value.__dict__, {}
-        for name, key, default, write in writers:
+        given = value.__dict__
+        data = {}
+        for name, key, default, own in stored:
             item = given.get(name, default)
             if item is not default and (default is MISSING or item != default):
-                data[key] = round(item, 6) if name == "seconds" else write(item)
+                data[key] = round(item, 6) if name == "seconds" else own.encode(item)
         return data
 
     def decode(data: Any) -> Any:
@@ -248,9 +264,10 @@ def _record(kind: Any) -> Codec:
             odd = sorted(required - data.keys()) or sorted(data.keys() - readers.keys())
             raise ValueError(f"{kind.__name__} has missing or unknown fields: {odd}")
         value = object.__new__(kind)
+        given = value.__dict__
         for key, item in data.items():
             name, read = readers[key]
-            value.__dict__[name] = read(item)
+            given[name] = read(item)
         return value
 
     return Codec(encode, decode, (dict,), (kind,))
