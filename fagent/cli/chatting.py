@@ -11,6 +11,7 @@ from fagent import (
     Act,
     Approve,
     Ask,
+    Call,
     Configure,
     Decision,
     Delta,
@@ -22,9 +23,10 @@ from fagent import (
     held,
 )
 from fagent.cli.agents import AgentOptions, agent_options
-from fagent.cli.following import note_step, why_no_answer
+from fagent.cli.following import note_step, numbered, why_no_answer
 from fagent.cli.journals import id_option, journal_option, optional_journal, run_id, stored_config
 from fagent.cli.terminal import note, say
+from fagent.cli.verdicts import require_valid
 from fagent.core.state import RUNNING
 
 ReadLine: TypeAlias = Callable[[str], str]  # shows a prompt, and returns what the user types
@@ -68,7 +70,12 @@ def _take_input(conversation: "fagent.Chat[Any]", read_line: ReadLine) -> None:
     """Read a question, or a verdict if a call is held, and let the agent go on."""
     status = conversation.state["status"]
     if status == "waiting":
-        if verdict := _ask_for_verdict(held(conversation.state)[0], read_line):
+        waiting = held(conversation.state)[0]
+        verdict = _ask_for_verdict(waiting, read_line)
+        if isinstance(verdict, Approve) and verdict.arguments is not None:
+            edited = Call(waiting.call.name, verdict.arguments, waiting.call.id)
+            require_valid(edited, conversation.state, conversation.agent)
+        if verdict is not None:
             _stream(conversation, verdict)
     elif question := read_line("> ").strip():
         _stream(conversation, question)
@@ -95,18 +102,18 @@ def _stream(conversation: "fagent.Chat[Any]", prompt: str | Approve | Deny | Non
     """Show the model's text as it is written, and each step as it is taken."""
     streamed = ""
     with conversation.stream(prompt) as events:
-        for event in events:
+        for index, event in numbered(events):
             if isinstance(event, Delta):
                 say(event.text, end="")
                 streamed += event.text
             else:
-                _show_decision(events.trace, event, streamed)
+                _show_decision(events.trace, index, event, streamed)
                 streamed = ""
     if conversation.state["status"] == "halted":
         note(why_no_answer(conversation.trace, None))
 
 
-def _show_decision(trace: Trace[Any], decision: Decision, streamed: str) -> None:
+def _show_decision(trace: Trace[Any], index: int, decision: Decision, streamed: str) -> None:
     """Show a decision, but not its text if that has been streamed already."""
     if streamed:
         say("")  # end the streamed line
@@ -114,6 +121,6 @@ def _show_decision(trace: Trace[Any], decision: Decision, streamed: str) -> None
         if decision.text.strip() != streamed.strip():
             say(decision.text)
     elif isinstance(decision, Act) and streamed:
-        note_step(trace, Act(decision.calls))
+        note_step(trace, index, Act(decision.calls))
     elif not isinstance(decision, Ask | Configure):
-        note_step(trace, decision)
+        note_step(trace, index, decision)

@@ -2,12 +2,14 @@
 
 import shlex
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import fagent
 from fagent import Agent, Decision, Delta, FormatError, Trace, held
 from fagent.cli.journals import new_id
 from fagent.cli.terminal import note, say
+from fagent.loop.streams import Stream
 
 
 def follow(
@@ -21,9 +23,9 @@ def follow(
     events = fagent.stream(agent, prompt, journal=journal, id=id)
     try:
         with events:
-            for event in events:
+            for index, event in numbered(events):
                 if not isinstance(event, Delta):
-                    note_step(events.trace, event)
+                    note_step(events.trace, index, event)
         if events.trace.status == "done":
             say(events.trace.state.answer or "")
     finally:
@@ -33,11 +35,27 @@ def follow(
         sys.exit(1)
 
 
-def note_step(trace: Trace[Any], decision: Decision) -> None:
-    """Show the decision that has just been added to a trace."""
+def numbered(events: Stream[Any]) -> Iterator[tuple[int, Any]]:
+    """Each event, with its decision's index in the trace. A `Delta` has that of the next decision.
+
+    The trace's length cannot tell, as a stream may step several decisions before it shows one.
+
+    >>> events = fagent.stream(Agent(lambda think: fagent.Finish("Hello.")), "Hi")
+    >>> [index for index, event in numbered(events) if not isinstance(event, Delta)]
+    [0, 1, 2]
+    """
+    shown = 0
+    for event in events:
+        yield len(events.before) + shown, event
+        if not isinstance(event, Delta):
+            shown += 1
+
+
+def note_step(trace: Trace[Any], index: int, decision: Decision) -> None:
+    """Show a decision as the one at this index of a trace."""
     from fagent.render import step_text
 
-    note(step_text(len(trace) - 1, trace.states[-2], decision))
+    note(step_text(index, trace.states[index], decision))
 
 
 def _keep(trace: Trace[Any], path: str | None, in_journal: bool) -> None:

@@ -33,6 +33,10 @@ def traces_in(
             if source in stored or not Path(source).exists():
                 # A call that a live writer is running has not been cut short.
                 return [stored.load(source, strict=strict, doubts=not stored.is_live(source))]
+    if not Path(source).exists():
+        raise UsageError(
+            f"{source}: No such file or folder. If it is a run's id, add --journal runs.db."
+        )
     traces = _own_file(source, strict) if Path(source).is_file() else None
     if traces is None:
         traces = _log(source, errors)

@@ -20,7 +20,8 @@ class Stored(Protocol):
     """A `Journal`."""
 
     def runs(self) -> Iterable[Any]: ...
-    def load(self, id: str, *, strict: bool) -> Trace[Any]: ...
+    def load(self, id: str, *, strict: bool, doubts: bool) -> Trace[Any]: ...
+    def is_live(self, id: str) -> bool: ...
 
 
 @runtime_checkable
@@ -73,7 +74,10 @@ def _named(source: object) -> list[tuple[Any, Any]]:
         return list(enumerate(source.traces))
     if isinstance(source, Stored):
         # A run may hold decisions whose types are not registered here. They can still be shown.
-        return [(run.id, source.load(run.id, strict=False)) for run in source.runs()]
+        return [
+            (run.id, source.load(run.id, strict=False, doubts=not source.is_live(run.id)))
+            for run in source.runs()
+        ]
     if isinstance(source, str | bytes) or not isinstance(source, Iterable):
         raise _refusal(source)
     if isinstance(source, PMap):  # it has no order of its own

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -10,7 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from fagent import Journal, load, run, save
+from fagent import Act, Agent, Call, Finish, Journal, held, load, run, save
+from fagent.models import scripted
+from fagent.notebook.runs import gathered
 from fagent.testing import recording
 from fagent.transcripts import to_openai
 from tests.kit import act, agent_of
@@ -20,6 +23,7 @@ BOT = """
 import os, time
 from fagent import *
 from fagent.rules import approval
+from fagent.tools import SubAgent
 
 def refund(order: int) -> str:
     return f"refunded {order} \\x1b[2J"
@@ -38,6 +42,9 @@ def model(think):
 
 agent = Agent(model, [refund], max_steps=3, rules=[approval("refund")])
 other = agent.replace(system="Changed.")
+delegate = Act([Call("clerk", {"task": "refund"})])
+boss = Agent(lambda think: Finish(think.messages[-1].content) if think.turn else delegate,
+             [SubAgent(agent, "clerk")])
 """
 OURS = ["--agent", "bot:agent"]
 
@@ -82,6 +89,7 @@ def test_an_unfinished_run_fails_and_is_saved(prompt, code):
     ("arguments", "said"),
     [
         (["show", "absent.jsonl"], "absent.jsonl: No such file"),
+        (["show", "t4"], "add --journal"),
         (["show", "bot.py"], "bot.py"),
         (["run", "q", "--agent", "bot"], "MODULE:NAME"),
         (["run", "q", "--agent", "bot:refund"], "Name an Agent"),
@@ -114,6 +122,56 @@ def test_a_held_call_is_settled_from_another_process():
     assert "too late" in fagent("show", "b", "--journal", "runs.db").stdout
     assert "Deny" in fagent("diff", "a", "b", "--journal", "runs.db", code=1).stdout
     fagent("replay", "a", "--journal", "runs.db", *OURS)
+
+
+def stored_run(id):
+    with Journal("runs.db") as journal:
+        return journal.load(id)
+
+
+@pytest.mark.parametrize("agent", ["bot:agent", "bot:boss"])
+def test_arguments_that_the_tool_would_refuse_leave_the_call_held(agent):
+    fagent("run", "refund", "--agent", agent, "--journal", "runs.db", "--id", "a", code=1)
+    before = stored_run("a")
+    for given in ([], ["--agent", agent]):
+        error = fagent("approve", "a", "--arguments", '{"amount": 50}', *given, code=2).stderr
+        assert "order" in error and "still held" in error
+    assert stored_run("a") == before and held(before.state)
+    fagent("approve", "a", "--arguments", '{"order": "8"}')
+    assert "REFUNDED 8" in fagent("resume", "a", "--agent", agent).stdout
+
+
+def test_a_chat_asks_again_after_arguments_that_the_tool_would_refuse():
+    done = fagent("chat", *OURS, input='refund\n{"order": "x"}\n{"order": 8}\n')
+    assert "still held" in done.stderr and "REFUNDED 8" in done.stdout
+
+
+@pytest.mark.parametrize("command", ["approve", "deny"])
+def test_a_verdict_says_who_gave_it_and_live_steps_are_numbered_as_stored(command):
+    first = fagent("run", "refund", *OURS, "--journal", "runs.db", "--id", "a", code=1)
+    second = fagent(command, "a", "--by", "ann", "--agent", "bot:other")
+    trace = stored_run("a")
+    assert [decision.by for decision in trace if hasattr(decision, "by")] == ["ann"]
+    numbers = re.findall(r"^ +(\d+)  \w", first.stderr + second.stderr, re.MULTILINE)
+    assert list(map(int, numbers)) == list(range(len(trace)))
+
+
+def test_a_call_that_a_live_writer_is_running_is_not_shown_as_interrupted():
+    def pay() -> str:
+        shown.append(fagent("show", "a", "--journal", "runs.db").stdout)
+        assert len(gathered(journal).traces[0]) == 3  # what `--html` shows of a whole journal
+        raise KeyboardInterrupt
+
+    shown = []
+    with Journal("runs.db") as journal, pytest.raises(KeyboardInterrupt):
+        run(
+            Agent(scripted([Act([Call("pay")]), Finish("Paid.")]), [pay]),
+            "q",
+            journal=journal,
+            id="a",
+        )
+    assert "3 decisions" in shown[0] and "in doubt" not in shown[0]
+    assert "in doubt" in fagent("show", "a", "--journal", "runs.db").stdout
 
 
 def test_recordings_and_transcripts_open():
@@ -149,7 +207,7 @@ def test_a_chat_asks_about_held_calls_and_comes_back():
     assert fagent("chat", *stored, input="what?\ny\n").stdout.startswith("REFUNDED 7")
 
 
-def test_in_a_terminal_lines_are_edited_and_ctrl_c_cancels_only_the_turn():
+def test_in_a_terminal_lines_are_edited_and_ctrl_c_cancels_only_the_question():
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "fagent", "chat", *OURS, "--journal", "runs.db", "--id", "c"]
     env = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
