@@ -1,7 +1,7 @@
 """`run_many`: many prompts or forks, a few at a time."""
 
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -137,11 +137,26 @@ async def _many(
                 tasks[position] = _Task(runs[position], journal, id)
         advance = stack.enter_context(progress_bar("runs", len(runs), progress))
         try:
-            await for_each(waiter, work, range(len(runs)), concurrency, stop)
+            if concurrency == 1 and executor is None and not waiter.is_async:
+                await _on_this_thread(work, outcomes)
+            else:
+                await for_each(waiter, work, range(len(runs)), concurrency, stop)
         except BaseException as error:
             error.__dict__["batch"] = batch_of(outcomes)
             raise
     return batch_of(outcomes)
+
+
+async def _on_this_thread(work: Callable[[int], Awaitable[None]], outcomes: list[Outcome]) -> None:
+    """Tools can then use what belongs to the caller's thread, such as a sqlite3 connection."""
+    for position in range(len(outcomes)):
+        try:
+            await work(position)
+        except BaseException as error:
+            so_far = getattr(error, "trace", None)
+            if isinstance(so_far, Trace):
+                outcomes[position] = Outcome(so_far)
+            raise
 
 
 async def _outcome(task: _Task, waiter: Waiter, stop: Stop) -> Outcome:

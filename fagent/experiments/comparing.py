@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from fagent import Ask, Trace, UsageError, innermost, spent
 from fagent.experiments.reports import Bar, Report, Table, counted, number, number_range
 from fagent.experiments.scorers import Question, Scorers, answers, as_traces, is_pass, named
-from fagent.experiments.scoring import Scores
+from fagent.experiments.scoring import Scores, troubles
 from fagent.experiments.statistics import Interval, mean_interval, rate_change_interval
 
 
@@ -203,7 +203,12 @@ class Comparison(Report):
             [case.number, case.prompt, _verdict(case.before), _verdict(case.after)]
             for case in self.changed
         ]
-        return [Table(head, totals), Table(["case", "prompt", "before", "after"], changed)]
+        return [
+            Table(head, totals),
+            *(f"Before: {sentence}" for sentence in troubles(self.before.traces)),
+            *(f"After: {sentence}" for sentence in troubles(self.after.traces)),
+            Table(["case", "prompt", "before", "after"], changed),
+        ]
 
     def _scorer_row(self, name: str) -> list[object]:
         means = (self.before.mean(name), self.after.mean(name))

@@ -34,7 +34,7 @@ from fagent.experiments.calls import (
     usage_of,
 )
 from fagent.experiments.reports import Report, Table, counted, described, trace_at
-from fagent.experiments.scorers import as_traces
+from fagent.experiments.scorers import as_traces, is_true
 from fagent.experiments.statistics import p_value_of_more
 
 _CHANCE = 0.05
@@ -166,7 +166,7 @@ class _Asker:
             reply = _ending(rerun)
             recorded = innermost(self.traces[run][index])[1]
             # A rule that halts in the model's place gives no reply to compare.
-            if not isinstance(reply, Reply) or not self.same(recorded, reply):
+            if not isinstance(reply, Reply) or not is_true(self.same(recorded, reply)):
                 found[run, index].append(reply)
         return found, sum(map(usage_of, reruns), Usage())
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from fagent import Agent, Trace, UsageError, run_each, run_many
+from fagent import Agent, Trace, Unfinished, UsageError, run_each, run_many
+from fagent.experiments.recorded import first_miss
 from fagent.experiments.scorers import Scorers
 from fagent.experiments.scoring import Scores, checked, scored
 
@@ -23,6 +24,7 @@ def evaluate(
 ) -> Scores:
     """Run each case `trials` times, and score the runs. One that raises fails, and the rest go on.
 
+    A run that halts on a miss of `recorded_tools` fails too. Both kinds are in `.errors`.
     `task` is an agent, whose cases are prompts, or a function from a case to a trace.
     A scorer may take the case as its second argument. With a journal, the same call again resumes.
     If a scorer raises, its error carries the runs as `error.batch`.
@@ -44,8 +46,10 @@ def evaluate(
         raise UsageError(
             f"A task is an Agent or a function of a case, not a {type(task).__name__}."
         )
+    # A scorer would pass a run for not making the very call on which it halted.
+    misses = {run: Unfinished(why) for run, why in enumerate(map(first_miss, batch)) if why}
     try:
-        return scored(tuple(batch), by_name, each_run, batch.errors, concurrency)
+        return scored(tuple(batch), by_name, each_run, {**misses, **batch.errors}, concurrency)
     except BaseException as error:
         error.__dict__["batch"] = batch  # the runs have been paid for
         raise

@@ -88,7 +88,7 @@ def _in_order(trace: Trace[Any], results: dict[str, tuple[int, Call, Observe]]) 
 class World:
     """The world as some writes left it."""
 
-    results: dict[Call, list[Observe]] = field(default_factory=dict)  # each call's, in turn
+    results: dict[Call, list[Observe]] = field(default_factory=dict)  # each call's, in order
     after_write: dict[Call, "World"] = field(default_factory=dict)
 
 

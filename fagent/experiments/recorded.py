@@ -22,6 +22,7 @@ from fagent import (
     Think,
     Trace,
     apply_rule,
+    innermost,
     is_decision,
     marks,
     outermost,
@@ -55,7 +56,8 @@ def recorded_tools(
     >>> agent = Agent(scripted([Act([Call("refund", {"order": 7})]), Finish("Done.")]), [refund])
     >>> first = run(agent, "Refund order 7.")
     Money moves.
-    >>> run(agent.replace(rules=[recorded_tools([first])]), "Refund order 7.") == first
+    >>> offline = agent.replace(rules=[*agent.rules, recorded_tools([first])])
+    >>> run(offline, "Refund order 7.") == first
     True
     """
     runs = tuple(map(read_run, as_traces(traces)))
@@ -74,6 +76,20 @@ def is_miss(state: State) -> bool:
     False
     """
     return state.status == "halted" and (state.reason or "").startswith(_MISS)
+
+
+def first_miss(trace: Trace[Any]) -> str | None:
+    """The reason of a run's first halt on a miss, even if a later question went on from there.
+
+    >>> from fagent import Ask
+    >>> first_miss(Trace([Ask("Pay."), Halt("no recorded result for pay {}"), Ask("Well?")]))
+    'no recorded result for pay {}'
+    """
+    for decision in trace:
+        inner = innermost(decision)[1]
+        if isinstance(inner, Halt) and inner.reason.startswith(_MISS):
+            return inner.reason
+    return trace.state.reason if is_miss(trace.state) else None
 
 
 def without_own_writes(effect: Effect) -> Effect | Decision:

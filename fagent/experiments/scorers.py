@@ -66,7 +66,7 @@ def takes_a_case(scorer: Scorer) -> bool:
 
 
 def answers(questions: Sequence[Question], concurrency: int = 8) -> list[Value]:
-    """Each scorer's value. Plain scorers run in turn on this thread, and async ones overlap.
+    """Each scorer's value. Plain scorers run one by one on this thread; async ones overlap.
 
     >>> answers([Question("long", len, (Trace(),))])
     [0]
@@ -115,6 +115,19 @@ def _as_value(name: str, result: Any) -> Value:
         f"The scorer {name!r} returned {repr(result)[:80]}. Return a truth, as bool(...) gives, "
         "or a finite number. Or assert, and return None."
     )
+
+
+def is_true(result: object) -> bool:
+    """The truth of what a user's function gave. An async one's coroutine alone would be true.
+
+    >>> async def never():
+    ...     return False
+    >>> is_true(never())
+    False
+    """
+    if inspect.isawaitable(result):
+        return bool(concurrently(lambda work: work, [result])[0])
+    return bool(result)
 
 
 def is_pass(value: Value) -> bool:

@@ -9,7 +9,8 @@ from typing import Any
 from pyrsistent import pmap
 from toolz import groupby
 
-from fagent import Trace, Usage, UsageError
+from fagent import Observe, Trace, Usage, UsageError, innermost
+from fagent.experiments.recorded import first_miss
 from fagent.experiments.reports import Bar, Report, Table, counted, number, number_range, trace_at
 from fagent.experiments.scorers import (
     Question,
@@ -101,7 +102,7 @@ class Scores(Report):
     names: tuple[str, ...]
     columns: tuple[tuple[Value, ...], ...]  # for each name, each run's score
     cases: tuple[object, ...] | None = None  # each run's case; None if each is a case of its own
-    errors: Mapping[int, Exception] = field(default=pmap(), compare=False)  # of runs that raised
+    errors: Mapping[int, Exception] = field(default=pmap(), compare=False)  # failed without scoring
 
     def values(self, name: str | None = None) -> tuple[Value, ...]:
         """Each run's score."""
@@ -189,8 +190,42 @@ class Scores(Report):
         return [
             f"{counted(len(self.traces), 'run')} of {counted(len(self.trials), 'case')}",
             Table(["scorer", "mean", "95% interval", *(f"pass^{k}" for k in ks)], rows),
-            Table(["run", "raised, and so fails"], sorted(raised)),
+            *troubles(self.traces),
+            Table(["run", "fails with this error"], sorted(raised)),
         ]
+
+
+def troubles(traces: Sequence[Trace[Any]]) -> list[str]:
+    """A sentence on misses and one on failed calls, if there are any. A score can hide both.
+
+    >>> from fagent import Act, Ask, Call
+    >>> trace = Trace([Ask("Pay."), Act([Call("pay", id="c1")]), Observe("c1", "No.", error=True)])
+    >>> troubles([trace])
+    ['1 of 1 tool call failed. The first, in run 0: No.']
+    """
+    misses = [(run, why) for run, why in enumerate(map(first_miss, traces)) if why]
+    results = [(run, result) for run, trace in enumerate(traces) for result in _tool_results(trace)]
+    failures = [(run, result.content) for run, result in results if result.error]
+    sentences = []
+    if misses:
+        share = f"{len(misses):,} of {counted(len(traces), 'run')}"
+        sentences.append(f"{share} halted on a miss. {_first_of(misses)}")
+    if failures:
+        share = f"{len(failures):,} of {counted(len(results), 'tool call')}"
+        sentences.append(f"{share} failed. {_first_of(failures)}")
+    return sentences
+
+
+def _tool_results(trace: Trace[Any]) -> list[Observe]:
+    """A rule's refusal is left out, as no tool failed. A result given in a tool's place counts."""
+    decisions = (innermost(decision)[1] for decision in trace)
+    results = (decision for decision in decisions if isinstance(decision, Observe))
+    return [result for result in results if result.counts_as_run or not result.ruled]
+
+
+def _first_of(found: Sequence[tuple[int, str]]) -> str:
+    run, text = found[0]
+    return f"The first, in run {run}: {' '.join(text.split())[:200]}"
 
 
 def _hashable(case: Any) -> Hashable:

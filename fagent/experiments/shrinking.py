@@ -25,6 +25,7 @@ from fagent import (
     within,
 )
 from fagent.experiments.calls import Allowance, model_replies, require_samples
+from fagent.experiments.scorers import is_true
 
 Part = tuple[str, int]  # "paragraph", "tool" or "exchange", and its place among those of its kind
 
@@ -82,7 +83,7 @@ def shrink(
 def _holds(still: Callable[[Any], object], reply: Decision) -> bool:
     """A smaller request may get another kind of reply, such as an answer that has no `calls`."""
     try:
-        return bool(still(reply))
+        return is_true(still(reply))
     except AttributeError as error:
         if error.obj is reply and error.name in ("calls", "reason"):
             return False

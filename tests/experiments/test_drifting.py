@@ -98,3 +98,11 @@ def test_it_can_be_recorded(tmp_path):
         with recording(tmp_path / "drift.jsonl", mode):
             results.append(drift(agent, RUNS[:2], baseline=agent.replace(system=""), samples=12))
     assert results[0].changes == results[1].changes != () and dice.throws == 0
+
+
+def test_an_async_comparison_is_awaited():
+    async def same(before, after):
+        return before.text == after.text
+
+    trace = run(Agent(lambda think: Finish("Yes.")), "q")
+    assert len(drift(Agent(lambda think: Finish("No.")), [trace], same=same).changes) == 1

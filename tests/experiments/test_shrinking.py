@@ -111,3 +111,11 @@ def test_a_sub_agents_reply_and_a_recording(tmp_path):
             think = shrink(boss(dice := Dice(0)), trace, len(trace) - 5, pays)
         assert texts(think) == ["Read.", "", "page 3"]
     assert dice.throws == 0
+
+
+def test_an_async_check_is_awaited():
+    async def still(reply):
+        return "B" in reply.text
+
+    agent = Agent(lambda think: Finish(f"Told: {think.system}"), system="A\n\nB")
+    assert shrink(agent, run(agent, "q"), -1, still).system == "B"
