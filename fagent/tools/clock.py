@@ -24,7 +24,7 @@ def get_current_time(timezone: str | None = None) -> str:
     """The date, weekday and time now.
 
     Args:
-        timezone: "local" if no place is named. Otherwise an IANA zone.
+        timezone: "local" if the user names no place. Otherwise the IANA zone of that place.
     """
     zone = _zone(timezone or "")
     now = datetime.now().astimezone(zone)

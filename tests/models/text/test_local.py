@@ -6,7 +6,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from datetime import date
+from functools import wraps
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -34,9 +34,9 @@ from fagent import (
 from fagent.models import connect, name_of
 from fagent.models.local.server import server_for
 from fagent.models.weights import default_weights
-from fagent.tools import calculator
+from fagent.tools import calculator, file_reader, get_current_time
 from tests.models.text.held_out import held_out
-from tests.models.text.tasks import Task, attempt, built_in_tools, has_chinese, standard
+from tests.models.text.tasks import attempt, built_in_tools, has_chinese, standard
 
 weights = pytest.mark.weights
 # One thread, as more would spin against whatever else the machine runs.
@@ -95,10 +95,17 @@ def test_it_solves_most_small_tasks_in_their_own_language(tasks, least, tmp_path
 
 @weights
 def test_it_uses_two_tools_in_turn(tmp_path):
-    question = "Find out the year and multiply it by 37."
-    task = Task(question, "get_current_time calculator", str(date.today().year * 37))
-    done = attempt(MODEL, built_in_tools(tmp_path), task)
-    assert done.solved, done.transcript
+    """The clock is stopped, as the model's next reply changes with the time that it reads."""
+
+    @wraps(get_current_time.kind)
+    def stopped(timezone=None):
+        return "Monday 2027-01-04 17:36:10 UTC"
+
+    agent = Agent(MODEL, [calculator, stopped, file_reader(tmp_path)], max_steps=4)
+    trace = run(agent, "Find out the year and multiply it by 37.")
+    results = [message for message in trace.state["messages"] if message.role == "tool"]
+    assert [result.name for result in results] == ["get_current_time", "calculator"]
+    assert results[1].content == "74999"
 
 
 @weights
