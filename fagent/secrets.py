@@ -124,7 +124,8 @@ def environment_secrets() -> dict[str, str]:
     False
     """
     found: dict[str, str] = {}
-    for name, value in os.environ.copy().items():
+    for name in list(os.environ):
+        value = os.environ.get(name, "")  # another thread may have removed it meanwhile
         found.update(_secrets_of_variable(name, value.strip()))
     return found
 

@@ -27,6 +27,7 @@ from fagent import (
     Observe,
     Reject,
     SetData,
+    Steer,
     Then,
     Think,
     ToolSpec,
@@ -360,3 +361,14 @@ def test_a_sub_agents_trace_has_only_its_own_decisions():
     trace = Trace([Ask("q"), Act(calls), Child("b", Ask("other")), *steps, Approve("a/a")])
     assert list(trace.child("a")) == [*inside, Approve("a")]
     assert list(trace.child("a/b")) == [Ask("deeper")]
+
+
+def test_the_state_knows_where_the_current_questions_steers_are():
+    state = fold(start(), [Ask("q"), Steer("s"), Finish("a"), Ask("r"), Steer("t"), Steer("u")])
+    assert state.steer_indices == (4, 5) and step(state, Ask("v")).steer_indices == ()
+
+
+@pytest.mark.parametrize("attached", [{"images": (Image(url="i"),)}, {"files": (File(url="f"),)}])
+def test_a_result_may_have_only_images_or_only_files(attached):
+    message = replied("w", Observe("0", "", **attached)).messages[-1]
+    assert {name: getattr(message, name) for name in attached} == attached

@@ -90,7 +90,8 @@ def test_a_month_of_changes(project):
 def remove_a_comma(project):
     project.edit("policy.md", "Rule 9, on", "Rule 9 on")
     output = project.pytest(passes=False)
-    assert output.count("system changed") == 1 and "13 tests fail for the one change" in output
+    reports = output.partition("short test summary info")[0]  # in CI, pytest repeats them there
+    assert reports.count("system changed") == 1 and "13 tests fail for the one change" in output
     assert "13 unverified recordings" in project.pytest("--fagent=accept")
 
     (project.folder / ".git/info/attributes").write_text("**/recordings/**/*.jsonl diff=fagent")
