@@ -46,11 +46,13 @@ from fagent import (
     step,
     within,
 )
+from fagent.core.calls import start_together
 from fagent.core.decisions import Doubt, Unknown
 from fagent.core.effects import branches, request, route_of
 from fagent.core.history import in_common
 from fagent.core.requests import require_pairs, rewrite
 from fagent.core.rules import Chain, in_order
+from fagent.core.state import open_call
 from fagent.core.values import frozen, json_text
 from fagent.core.verdicts import next_hold_id
 from fagent.core.views import later_results_seen, view_for
@@ -372,3 +374,47 @@ def test_the_state_knows_where_the_current_questions_steers_are():
 def test_a_result_may_have_only_images_or_only_files(attached):
     message = replied("w", Observe("0", "", **attached)).messages[-1]
     assert {name: getattr(message, name) for name in attached} == attached
+
+
+def keys(state):
+    return [open.key for open in state.open_calls]
+
+
+def test_a_retry_that_is_cut_short_keeps_the_key_of_the_first_try():
+    first = replied("w", Interrupt("0", key="first"), Hold("0", "?", interrupted=True), Deny("0"))
+    retried = fold(first, [Act([Call("w", id="retry")]), Interrupt("retry", key="second")])
+    assert keys(retried) == ["first"]
+    other = fold(first, [Act([Call("v", id="other")]), Interrupt("other", key="second")])
+    assert keys(other) == ["second"]
+
+
+def test_a_doubt_with_no_key_takes_the_key_of_the_retry():
+    first = replied("w", Hold("0", "?", interrupted=True), Deny("0"))
+    retried = fold(first, [Act([Call("w", id="retry")]), Interrupt("retry", key="second")])
+    assert keys(retried) == ["second"]
+
+
+def test_the_hold_of_a_retry_gives_it_the_doubt_and_the_key_of_the_first_try():
+    doubt = Doubt(Call("first"), key="k")
+    [open] = replied("w", Hold("0", "?", interrupted=True, doubt=doubt)).open_calls
+    assert (open.doubt, open.key, open.began, open.holds) == (doubt, "k", False, 1)
+
+
+def test_an_approved_call_is_in_doubt_no_longer():
+    state = replied("w", Interrupt("0", key="k"), Hold("0", "?", interrupted=True), Approve("0"))
+    [open] = state.open_calls
+    assert (open.doubt, open.interrupted, open.key) == (None, False, "k")
+    assert not state.doubts
+
+
+def test_calls_of_different_stages_do_not_start_together():
+    one, two, write = replied("rrw").open_calls
+    assert start_together(one, two)
+    assert not start_together(one, write)
+
+
+def test_the_id_of_an_earlier_replys_call_names_no_open_call():
+    results = [Observe("0", "a"), Observe("1", "b")]
+    state = replied("ww", *results, Act([Call("w", id="2"), Call("w", id="3")]))
+    assert open_call(state, "1") is None
+    assert open_call(state, "3").call.id == "3"
