@@ -211,7 +211,12 @@ def test_in_a_terminal_lines_are_edited_and_ctrl_c_cancels_only_the_question():
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "fagent", "chat", *OURS, "--journal", "runs.db", "--id", "c"]
     env = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
-    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env) as chat:
+    terminal = {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+
+    def heed_ctrl_c():  # a shell's background job ignores it, and so would its children
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with subprocess.Popen(command, env=env, preexec_fn=heed_ctrl_c, **terminal) as chat:
 
         def expect(*texts):
             for text in texts:
