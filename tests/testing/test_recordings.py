@@ -22,6 +22,7 @@ from fagent import (
     Finish,
     FormatError,
     State,
+    Think,
     UsageError,
     arun,
     replay,
@@ -31,6 +32,7 @@ from fagent import (
     stream,
     tool,
 )
+from fagent.core.history import History, in_common
 from fagent.rules import window
 from fagent.testing import check_laws, recording
 from fagent.testing.recordings import files as recordings
@@ -265,6 +267,14 @@ def test_a_recording_is_linear_and_opens_as_a_trace(path, rules):
         return path.stat().st_size
 
     assert size(200) < 2.1 * size(100)
+
+
+def test_a_recorded_request_is_compared_with_the_last_without_reading_its_history(path):
+    twice(path, lambda: run(Agent(Counting(5), [add]), "q"))
+    (lane,) = recordings.read(path).lanes
+    histories = [each.asked.messages for each in lane if isinstance(each.asked, Think)]
+    assert {type(history) for history in histories} == {History}
+    assert [in_common(*pair) for pair in itertools.pairwise(histories)] == [1, 3, 5, 7, 9]
 
 
 def test_recording_again_gives_the_same_bytes(path):

@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from pyrsistent import PVector
+
 from fagent.core.effects import Think
 from fagent.core.events import Delta
 from fagent.core.freezing import EMPTY
+from fagent.core.history import History, with_message
 from fagent.core.messages import Call, Message, ToolSpec
 from fagent.core.values import evolve
 from fagent.store.codec import codec, from_json, leniently
@@ -169,9 +172,18 @@ def _joined(pieces: Sequence[range | Message], page: Page) -> Sequence[Message]:
     messages = EMPTY
     for piece in pieces:
         if isinstance(piece, Message):
-            messages = messages.append(piece)
+            messages = _followed_by(messages, [piece])
         elif not messages and piece.start == 0 and piece.stop >= len(earlier):
-            messages = earlier.extend([page[index] for index in piece[len(earlier) :]])
+            messages = _followed_by(earlier, [page[index] for index in piece[len(earlier) :]])
         else:
             messages = messages.extend([page[index] for index in piece])
+    return messages
+
+
+def _followed_by(messages: "PVector[Message]", new: list[Message]) -> "PVector[Message]":
+    """A `History` stays one, so that comparing it with the last request takes a single step."""
+    if messages and not isinstance(messages, History):
+        return messages.extend(new)
+    for message in new:
+        messages = with_message(messages, message)
     return messages
