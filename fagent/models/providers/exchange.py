@@ -148,8 +148,14 @@ class Exchange:
 
     def _paid(self) -> Usage:
         """The usage of the replies that have come so far."""
-        bills = (bill for reading in self._readings for bill in reading.bills)
-        return sum((priced(bill, self._target) for bill in bills), NO_USAGE)
+        paid = NO_USAGE
+        for reading in self._readings:
+            for bill in reading.bills:
+                try:
+                    paid += priced(bill, self._target)
+                except Exception:  # the reply is damaged, and that is the error being reported
+                    paid += bill.usage
+        return paid
 
 
 def _raise_reported_error(reply: Record) -> None:
