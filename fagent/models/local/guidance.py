@@ -4,7 +4,7 @@ Each part answers a fault that the model showed on the tasks in tests/models/tex
 """
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -25,6 +25,7 @@ _ASK_FOR_CHINESE = "\n（请用中文回答。）"
 _ASK_FOR_ENGLISH = "\n(Please answer in English.)"
 # A grammar for llama.cpp: "Answer:" in Chinese, and then anything but an English word.
 _ANSWER_IN_CHINESE = {"tool_choice": "none", "grammar": r'root ::= "答：" [^A-Za-z ] [^\x00]*'}
+_LONGEST_REMINDER = 500  # characters: to repeat a longer question would fill the context
 _OPENING_LENGTH = 24  # the characters of a reply that its language is judged by
 
 _HAN = re.compile("[一-鿿]")
@@ -110,7 +111,7 @@ def guided(think: Think) -> Think:
     ['读取 "密码.txt"', '（请用中文回答。）']
     """
     system = f"{INSTRUCTIONS}\n\n{think.system}".strip() if think.tools else think.system
-    messages = list(_with_clearer_questions(think))
+    messages = list(_with_reminders(_with_clearer_questions(think)))
     return replace(think, system=system, messages=messages, tools=list(map(_shorter, think.tools)))
 
 
@@ -150,6 +151,22 @@ def _with_clearer_questions(think: Think) -> Iterator[Message]:
         elif after_chinese and _wants_english(text):
             text += _ASK_FOR_ENGLISH
         yield evolve(message, content=text)
+
+
+def _with_reminders(messages: Iterable[Message]) -> Iterator[Message]:
+    """By its second call, the model has lost the question, and answers with the first result."""
+    question = ""
+    replies = 0
+    for message in messages:
+        if _is_question(message):
+            question = message.content
+            replies = 0
+        elif message.calls:
+            replies += 1
+        if message.role == "tool" and replies > 1 and 0 < len(question) <= _LONGEST_REMINDER:
+            yield evolve(message, content=f"{message.content}\n(The question was: {question})")
+        else:
+            yield message
 
 
 def _shorter(tool: ToolSpec) -> ToolSpec:

@@ -16,6 +16,7 @@ from fagent import (
     Act,
     Agent,
     Ask,
+    Call,
     ContextFull,
     Delta,
     File,
@@ -32,6 +33,7 @@ from fagent import (
     tool,
 )
 from fagent.models import connect, name_of
+from fagent.models.local.guidance import guided
 from fagent.models.local.server import server_for
 from fagent.models.weights import default_weights
 from fagent.tools import calculator, file_reader, get_current_time
@@ -93,19 +95,32 @@ def test_it_solves_most_small_tasks_in_their_own_language(tasks, least, tmp_path
     assert sum(each.in_language for each in attempts) >= 37
 
 
+def test_results_after_the_first_repeat_the_question():
+    def results(question):
+        rounds = [Message("assistant", "", (Call("f"),)), Message("tool", "r")] * 2
+        think = Think(messages=[Message("user", question), *rounds] * 2)
+        return [message.content for message in guided(think).messages if message.role == "tool"]
+
+    assert results("Why?") == ["r", "r\n(The question was: Why?)"] * 2
+    assert results("Why? " * 200) == ["r"] * 4
+
+
 @weights
-def test_it_uses_two_tools_in_turn(tmp_path):
+@pytest.mark.parametrize(
+    "now", ["Monday 2027-01-04 17:36:10 UTC", "Sunday 2027-08-22 23:08:00 CST (UTC+08:00)"]
+)
+def test_it_uses_two_tools_in_turn(tmp_path, now):
     """The clock is stopped, as the model's next reply changes with the time that it reads."""
 
     @wraps(get_current_time.kind)
     def stopped(timezone=None):
-        return "Monday 2027-01-04 17:36:10 UTC"
+        return now
 
     agent = Agent(MODEL, [calculator, stopped, file_reader(tmp_path)], max_steps=4)
     trace = run(agent, "Find out the year and multiply it by 37.")
     results = [message for message in trace.state["messages"] if message.role == "tool"]
     assert [result.name for result in results] == ["get_current_time", "calculator"]
-    assert results[1].content == "74999"
+    assert "74999" in trace.answer.replace(",", "")
 
 
 @weights
