@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Generic, NotRequired, TypedDict, TypeVar
 
 import pytest
+from pydantic import TypeAdapter
 
 from fagent import Agent, Finish, run
 from tests.tools.mcp.helpers import result
@@ -27,6 +28,11 @@ class Trip:
     to: Annotated[Place, "Where it ends."]
     stops: list[Place] = field(default_factory=list)
     back: "Trip | None" = None
+
+
+@dataclass
+class Walk:
+    """A plain dataclass."""
 
 
 @dataclass
@@ -65,5 +71,8 @@ def test_the_model_sees_what_the_author_wrote_and_is_held_to_it():
     def book(trip: Trip): ...
 
     [spec] = Agent(print, [book]).config.tools
-    assert "A journey." in spec.parameters and "Where it ends." in spec.parameters
+    assert "Where it ends." in spec.parameters
+    # Older pydantic leaves out the docstring of every plain dataclass.
+    shows_docstrings = "description" in TypeAdapter(Walk).json_schema()
+    assert ("A journey." in spec.parameters) == shows_docstrings
     assert "trip.to.city: Field required" in result(book, "book", {"trip": {"to": {}}}).content
