@@ -154,7 +154,10 @@ def _with_clearer_questions(think: Think) -> Iterator[Message]:
 
 
 def _with_reminders(messages: Iterable[Message]) -> Iterator[Message]:
-    """By its second call, the model has lost the question, and answers with the first result."""
+    """The messages, with the question repeated after each result of a second or later call.
+
+    Without this, the model forgets the question, and answers with its first call's result.
+    """
     question = ""
     replies = 0
     for message in messages:

@@ -153,7 +153,8 @@ class Exchange:
             for bill in reading.bills:
                 try:
                     paid += priced(bill, self._target)
-                except Exception:  # the reply is damaged, and that is the error being reported
+                except Exception:
+                    # A damaged reply may have no price. That must not hide the reply's own error.
                     paid += bill.usage
         return paid
 

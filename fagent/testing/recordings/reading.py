@@ -181,7 +181,10 @@ def _joined(pieces: Sequence[range | Message], page: Page) -> Sequence[Message]:
 
 
 def _followed_by(messages: "PVector[Message]", new: list[Message]) -> "PVector[Message]":
-    """A `History` stays one, so that comparing it with the last request takes a single step."""
+    """The messages, and then the new ones.
+
+    `extend` would turn a `History` into a plain vector, which `in_common` must read in full.
+    """
     if messages and not isinstance(messages, History):
         return messages.extend(new)
     for message in new:
